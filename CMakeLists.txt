@@ -1,0 +1,79 @@
+cmake_minimum_required(VERSION 3.22)
+project(ckptest
+  VERSION 0.1.0
+  DESCRIPTION "GoogleTest matchers and fixtures for ML checkpoints"
+  LANGUAGES C CXX)
+
+include(CMakeDependentOption)
+include(GNUInstallDirs)
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests, the examples and the code in the docs" ON)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
+  endif()
+endif()
+set(CKPTEST_TORCH AUTO CACHE STRING "Build ckptest::torch: ON, OFF, or AUTO if libtorch is found")
+option(CKPTEST_CLI "Build the ckptest command" ${PROJECT_IS_TOP_LEVEL})
+option(CKPTEST_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(CKPTEST_WERROR "Treat warnings in the library as errors" OFF)
+option(CKPTEST_BENCHMARKS "Build bench/" OFF)
+option(CKPTEST_FUZZERS "Build fuzz/ with libFuzzer (needs clang)" OFF)
+
+include(Dependencies)
+include(Targets)
+
+ckptest_add_library(core
+  FOLDERS src/io src/dtypes src/tensor src/formats src/measure src/report)
+target_link_libraries(ckptest_core PRIVATE
+  Eigen3::Eigen nlohmann_json::nlohmann_json hwy::hwy OpenSSL::Crypto ZLIB::ZLIB
+  CkptestZstd::CkptestZstd Threads::Threads)
+if(CkptestDeflate_FOUND)
+  target_link_libraries(ckptest_core PRIVATE CkptestDeflate::CkptestDeflate)
+  target_compile_definitions(ckptest_core PRIVATE CKPTEST_HAVE_LIBDEFLATE)
+endif()
+# The core stays fast inside a parent's debug build. Contraction would make decoders round
+# differently from libggml, and differently from one CPU to the next.
+target_compile_options(ckptest_core PRIVATE
+  -ffp-contract=off -fno-math-errno $<$<NOT:$<BOOL:${PROJECT_IS_TOP_LEVEL}>>:-O2>)
+
+ckptest_add_library(matchers FOLDERS matchers)
+target_link_libraries(ckptest_matchers PUBLIC
+  ckptest::core GTest::gmock GTest::gtest nlohmann_json::nlohmann_json Eigen3::Eigen)
+
+ckptest_add_library(fixtures FOLDERS fixtures)
+target_link_libraries(ckptest_fixtures PUBLIC
+  ckptest::core GTest::gtest nlohmann_json::nlohmann_json)
+
+add_library(ckptest_ckptest INTERFACE)
+ckptest_export(ckptest)
+target_link_libraries(ckptest_ckptest INTERFACE ckptest::core ckptest::matchers ckptest::fixtures)
+
+include(CkptestDiscoverTests OPTIONAL)
+
+if(CKPTEST_TORCH AND EXISTS ${PROJECT_SOURCE_DIR}/src/torch/CMakeLists.txt)
+  add_subdirectory(src/torch)
+endif()
+if(CKPTEST_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/src/cli/CMakeLists.txt)
+  add_subdirectory(src/cli)
+endif()
+if(CKPTEST_INSTALL)
+  include(Install)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+  file(GLOB examples CONFIGURE_DEPENDS examples/*/CMakeLists.txt)
+  foreach(example IN LISTS examples)
+    cmake_path(GET example PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endif()
+if(CKPTEST_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+if(CKPTEST_FUZZERS)
+  add_subdirectory(fuzz)
+endif()

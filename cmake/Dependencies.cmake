@@ -1,0 +1,20 @@
+# A parent project's own targets are used where it has them.
+
+function(ckptest_find_dependency target)
+  if(TARGET ${target})
+    return()
+  endif()
+  # A parent that fetches ckptest links GTest::gtest_main and the like from its own directory.
+  set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ON)
+  find_package(${ARGN} REQUIRED)
+endfunction()
+
+ckptest_find_dependency(Threads::Threads Threads)
+ckptest_find_dependency(GTest::gmock GTest 1.12 CONFIG)
+ckptest_find_dependency(Eigen3::Eigen Eigen3 CONFIG)
+ckptest_find_dependency(nlohmann_json::nlohmann_json nlohmann_json 3.11 CONFIG)
+ckptest_find_dependency(OpenSSL::Crypto OpenSSL COMPONENTS Crypto)
+ckptest_find_dependency(ZLIB::ZLIB ZLIB)
+ckptest_find_dependency(hwy::hwy hwy CONFIG)
+find_package(CkptestZstd REQUIRED)
+find_package(CkptestDeflate)

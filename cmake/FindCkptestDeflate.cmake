@@ -1,0 +1,3 @@
+# Finds libdeflate, whose own CMake package is absent or differs from one distribution to the next.
+include("${CMAKE_CURRENT_LIST_DIR}/CkptestFindLibrary.cmake")
+ckptest_find_library(CkptestDeflate libdeflate.h deflate)

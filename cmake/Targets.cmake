@@ -1,0 +1,56 @@
+# How ckptest's own targets are built.
+
+# Adds every .cc file under the folders. Each folder is one group in a unity build, which the
+# sanitizer and lint runs use to parse the heavy headers once. Highway includes a *_simd.cc file
+# once for each instruction set, so those stay apart.
+function(ckptest_add_sources target)
+  foreach(folder IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cc")
+    target_sources(${target} PRIVATE ${sources})
+    list(FILTER sources EXCLUDE REGEX "_simd\\.cc$")
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP CXX_EXTENSIONS OFF)
+endfunction()
+
+# Gives a target the internal headers and the project's warnings.
+function(ckptest_use_internals target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${CKPTEST_WERROR}>:-Werror>
+    # GCC 12 warns falsely about std::string's operator+ (GCC bug 105651).
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+endfunction()
+
+# Makes ckptest_<name> available as ckptest::<name>, in this build and once installed.
+function(ckptest_export name)
+  add_library(ckptest::${name} ALIAS ckptest_${name})
+  set_target_properties(ckptest_${name} PROPERTIES EXPORT_NAME ${name})
+  if(CKPTEST_INSTALL)
+    set(export_set ckptestTargets)
+    if(name STREQUAL "torch")
+      set(export_set ckptestTorchTargets)
+    endif()
+    install(TARGETS ckptest_${name} EXPORT ${export_set})
+  endif()
+endfunction()
+
+# ckptest_add_library(<name> FOLDERS <folder>...)
+function(ckptest_add_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" FOLDERS)
+  set(target ckptest_${name})
+  add_library(${target})
+  ckptest_add_sources(${target} ${arg_FOLDERS})
+  ckptest_use_internals(${target})
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON
+    VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    INSTALL_RPATH "$ORIGIN")
+  ckptest_export(${name})
+endfunction()

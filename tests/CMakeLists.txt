@@ -1,0 +1,31 @@
+# One test program for each folder: tests/io gives io_test. A folder with special needs has a
+# CMakeLists.txt of its own.
+find_package(rapidcheck CONFIG REQUIRED)
+
+add_library(ckptest_test_support STATIC)
+ckptest_add_sources(ckptest_test_support support)
+target_include_directories(ckptest_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(ckptest_test_support PRIVATE
+  CKPTEST_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+target_link_libraries(ckptest_test_support PUBLIC
+  ckptest::ckptest GTest::gmock_main rapidcheck hwy::hwy)
+
+# Optimising test code triples the time to build it, and saves none.
+add_compile_options(-O0)
+
+function(ckptest_add_test_program name folder)
+  add_executable(${name}_test)
+  ckptest_add_sources(${name}_test ${folder})
+  target_link_libraries(${name}_test PRIVATE ckptest_test_support)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+endfunction()
+
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+list(REMOVE_ITEM folders data support)
+foreach(folder IN LISTS folders)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  elseif(IS_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+    ckptest_add_test_program(${folder} ${folder})
+  endif()
+endforeach()
