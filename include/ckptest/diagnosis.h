@@ -1,0 +1,40 @@
+// Names the likely cause of a difference. Failed comparisons print it by themselves; to assert it:
+//
+//   EXPECT_EQ(Diagnose(converted, source, "q_proj.weight").cause, Cause::kRopePermuted);
+#pragma once
+
+#include <iosfwd>
+#include <string>
+#include <string_view>
+
+#include "ckptest/checkpoint.h"
+
+namespace ckptest {
+
+enum class Cause {
+  kUnknown,
+  kTransposed,
+  kRopePermuted,
+  kRowsRegrouped,
+  kSwapped,
+  kScaled,
+  kShifted,
+  kNarrowed,
+  kReinterpreted,
+  kZeroed,
+  kLocalDamage,
+};
+
+// "unknown", "transposed", "rope-permuted", "local-damage", ...
+std::string_view Name(Cause cause);
+std::ostream& operator<<(std::ostream& out, Cause cause);
+
+struct Diagnosis {
+  Cause cause = Cause::kUnknown;
+  std::string detail;  // What happened, and the error that remains once it is undone.
+};
+
+// States a cause only if undoing it removes most of the error and leaves cos at 0.9 or more.
+Diagnosis Diagnose(const Checkpoint& actual, const Checkpoint& reference, std::string_view name);
+
+}  // namespace ckptest

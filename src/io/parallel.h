@@ -1,0 +1,19 @@
+// Threads. They are started for each loop and joined before it returns, so nothing is left running
+// at a fork or in a death test.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+namespace ckptest::detail {
+
+// $CKPTEST_THREADS, or else the cores that this process may use. Inside a ParallelFor it is 1.
+int ThreadCount();
+
+// Calls body(index, worker) for each index below `count`, handing them out in ascending order.
+// `worker` is below min(ThreadCount(), max_workers), and no two calls with the same one overlap.
+// Once a call throws no more start, and the exception of the lowest index reaches the caller.
+void ParallelFor(std::size_t count, const std::function<void(std::size_t, int)>& body,
+                 int max_workers = 1 << 20);
+
+}  // namespace ckptest::detail

@@ -1,0 +1,42 @@
+// The sums from which every distance follows. They merge, so that one pass serves a row, a matrix,
+// a tensor or the whole.
+#pragma once
+
+#include <cstdint>
+
+#include "ckptest/compare.h"
+#include "ckptest/tensor.h"
+
+namespace ckptest::detail {
+
+// The values of both sides at one row-major position.
+struct ValuePair {
+  std::int64_t position = -1;  // -1: there is none.
+  long double actual = 0;
+  long double reference = 0;
+};
+
+// In long double, whose range holds the square of any double and whose precision holds any I64.
+// Positions at which either side is non-finite are counted, and left out of the sums.
+struct PairSums {
+  std::int64_t count = 0;
+  long double diff_squares = 0;
+  long double actual_squares = 0;
+  long double reference_squares = 0;
+  long double dot = 0;
+  long double max_abs = 0;
+  double reference_max_abs = 0;
+  ValuePair worst;  // The first position with the difference max_abs, unless that is 0.
+  std::int64_t actual_nonfinite = 0;
+  std::int64_t reference_nonfinite = 0;
+  ValuePair first_nonfinite;
+
+  bool finite() const { return actual_nonfinite == 0 && reference_nonfinite == 0; }
+  Distance distance() const;
+  void Merge(const PairSums& later);
+};
+
+// One pass over two tensors of equal size(), whatever their shapes.
+PairSums MeasurePair(const Tensor& actual, const Tensor& reference);
+
+}  // namespace ckptest::detail

@@ -1,0 +1,31 @@
+// Statistics of one tensor's values, as an accumulator for the chunk loop.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "ckptest/checkpoint.h"
+#include "ckptest/summary.h"
+#include "tensor/scan.h"
+
+namespace ckptest::detail {
+
+struct ValueStats {
+  DType dtype = DType::kUnknown;
+  std::int64_t count = 0;
+  std::int64_t nonfinite = 0;
+  std::int64_t zeros = 0;
+  double min = std::numeric_limits<double>::infinity();
+  double max = -std::numeric_limits<double>::infinity();
+  long double squares = 0;
+
+  void Absorb(const Chunk& chunk);
+  void Merge(const ValueStats& later);
+  Summary summary() const;
+};
+
+// One for each tensor, in name order.
+std::vector<ValueStats> StatsOfEach(const Checkpoint& checkpoint);
+
+}  // namespace ckptest::detail

@@ -1,0 +1,79 @@
+// What Tensor and Checkpoint hold.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ckptest/checkpoint.h"
+#include "ckptest/tensor.h"
+#include "io/byte_source.h"
+#include "tensor/gather.h"
+#include "tensor/origin.h"
+
+namespace ckptest::detail {
+
+struct TensorData {
+  DType dtype = DType::kUnknown;
+  Shape shape = {};
+  Bytes bytes = {};              // Little-endian and row-major. Null if the tensor is unsupported.
+  std::string unsupported = {};  // The whole message that reading throws; set if `bytes` is null.
+  std::optional<Origin> origin = {};
+  // How `bytes` is gathered, in blocks, so that a view of a view reads the storage directly.
+  std::optional<StridedLayout> layout = {};
+  // The quantised tensor that a rearranging view had to decode. Its scales are still to be checked.
+  std::optional<Tensor> decoded_from = {};
+};
+
+struct CheckpointEntry {
+  std::string name;
+  Tensor tensor;                      // Unless it is made on demand,
+  std::function<Tensor()> make = {};  // by a MapTensors callback.
+
+  Tensor Resolve() const;
+};
+
+struct CheckpointData {
+  std::vector<CheckpointEntry> entries;  // Sorted by name, and unique.
+  // Every opened artifact behind the entries. The first is the one whose metadata counts.
+  std::vector<std::shared_ptr<const Artifact>> artifacts = {};
+
+  const CheckpointEntry* Find(std::string_view name) const;
+};
+
+// These throw UsageError for a default-constructed value.
+const TensorData& DataOf(const Tensor& tensor);
+const CheckpointData& DataOf(const Checkpoint& checkpoint);
+
+// Copies of a value share its identity, and no other value has it while the result is held.
+std::weak_ptr<const void> IdentityOf(const Tensor& tensor);
+std::weak_ptr<const void> IdentityOf(const Checkpoint& checkpoint);
+
+Tensor MakeTensor(TensorData data);
+Checkpoint MakeCheckpoint(CheckpointData data);
+
+// The tensor's bytes. Throws ArtifactError if it is unsupported.
+const Bytes& BytesOf(const Tensor& tensor);
+
+// Throws UsageError("<what> ...") if the checkpoint has no tensors: nothing passes unchecked.
+void RequireTensors(const Checkpoint& checkpoint, std::string_view what);
+
+// Applies `view` to each tensor now, or on demand where the tensor is itself made on demand.
+// `view` must be cheap and read nothing.
+using TensorView = std::function<Tensor(const std::string& name, const Tensor&)>;
+Checkpoint ViewEach(const Checkpoint& checkpoint, const TensorView& view);
+
+// The same over several checkpoints. Throws UsageError, which starts with `what` and lists the
+// offenders, unless they all have the same names and shapes.
+using TensorsView = std::function<Tensor(const std::string& name, const std::vector<Tensor>&)>;
+Checkpoint ZipEach(std::string_view what, const std::vector<Checkpoint>& operands,
+                   const TensorsView& view);
+
+// How many tensors this thread has made on demand. Each may hold memory in proportion to its size.
+std::uint64_t TensorsMadeOnThisThread();
+
+}  // namespace ckptest::detail

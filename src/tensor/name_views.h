@@ -1,0 +1,32 @@
+// The views on names, apart from what the names stand for, so that Checkpoint and Lock share them.
+// Each throws UsageError if it leaves nothing or makes two names collide.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ckptest::detail {
+
+// The name at `index` survives the view, as `name`.
+struct Pick {
+  std::size_t index;
+  std::string name;
+};
+using Picks = std::vector<Pick>;  // Sorted by name.
+using SortedNames = std::span<const std::string>;
+
+Picks PickUnder(SortedNames names, std::string_view prefix);
+Picks PickMatching(SortedNames names, std::span<const std::string_view> globs);
+Picks PickExcept(SortedNames names, std::span<const std::string_view> globs);
+Picks PickStripped(SortedNames names, std::span<const std::string> prefixes);
+Picks PickRenamed(SortedNames names, const std::function<std::string(const std::string&)>& rename);
+Picks PickShared(SortedNames names, SortedNames others);
+
+// '*' is any text and '?' any one character.
+bool GlobMatches(std::string_view glob, std::string_view name);
+
+}  // namespace ckptest::detail

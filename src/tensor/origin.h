@@ -1,0 +1,52 @@
+// Where a checkpoint and its tensors came from. Views keep both.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/byte_source.h"
+#include "io/file.h"
+
+namespace ckptest::detail {
+
+// A CRC-32 that a file records for some of its bytes.
+struct StoredChecksum {
+  FilePtr file;
+  std::string member;                // What the file calls those bytes.
+  std::vector<std::string> tensors;  // The tensors that they hold, if any.
+  Bytes bytes;
+  std::uint32_t crc32 = 0;
+};
+
+// What one call of Checkpoint::Open found, apart from the tensors.
+struct Artifact {
+  std::filesystem::path path;  // As it was given.
+  std::string format;          // For people: "safetensors", "GGUF", "torch.save".
+  std::vector<FilePtr> files;
+  // These two work on demand, and may be null: a vocabulary is large, and few tests want it.
+  std::function<nlohmann::json()> metadata;
+  std::function<std::vector<StoredChecksum>()> checksums;
+  // Disagreements that do not stop it from opening, such as a stray shard. One escaped line each.
+  std::vector<std::string> flaws;
+  // The flattened names of a pickle's values that are not tensors, which a strict load must see.
+  std::vector<std::string> plain_names;
+};
+
+struct Origin {
+  std::shared_ptr<const Artifact> artifact;
+  std::string name;        // Before any view renamed it.
+  std::int64_t order = 0;  // Its place among the artifact's tensors, as they were written.
+  FilePtr file;            // Null if it is spread over several.
+  // Where in `file` the tensor's bytes lie, if they lie there in order and uncompressed.
+  std::optional<std::int64_t> offset;
+  // What a state dict's `_metadata` gives as the version of the module that owns the tensor.
+  std::optional<std::int64_t> module_version;
+};
+
+}  // namespace ckptest::detail
