@@ -1,0 +1,110 @@
+#include "dtypes/scale_fields.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "dtypes/dtype_table.h"
+#include "dtypes/floats.h"
+
+namespace ckptest::detail {
+namespace {
+
+// The fields of one type are neighbours.
+// clang-format off
+constexpr ScaleField kScaleFields[] = {
+    {DType::kQ1_0, "d", 0},
+    {DType::kQ2_0, "d", 0},
+    {DType::kQ4_0, "d", 0},
+    {DType::kQ4_1, "d", 0}, {DType::kQ4_1, "m", 2},
+    {DType::kQ5_0, "d", 0},
+    {DType::kQ5_1, "d", 0}, {DType::kQ5_1, "m", 2},
+    {DType::kQ8_0, "d", 0},
+    {DType::kQ8_1, "d", 0}, {DType::kQ8_1, "s", 2},
+    {DType::kQ2_K, "d", 80}, {DType::kQ2_K, "dmin", 82},
+    {DType::kQ3_K, "d", 108},
+    {DType::kQ4_K, "d", 0}, {DType::kQ4_K, "dmin", 2},
+    {DType::kQ5_K, "d", 0}, {DType::kQ5_K, "dmin", 2},
+    {DType::kQ6_K, "d", 208},
+    {DType::kQ8_K, "d", 0, ScaleEncoding::kF32},
+    {DType::kIQ1_S, "d", 0},
+    {DType::kIQ1_M, "d", 48, ScaleEncoding::kScatteredF16},
+    {DType::kIQ2_XXS, "d", 0},
+    {DType::kIQ2_XS, "d", 0},
+    {DType::kIQ2_S, "d", 0},
+    {DType::kIQ3_XXS, "d", 0},
+    {DType::kIQ3_S, "d", 0},
+    {DType::kIQ4_NL, "d", 0},
+    {DType::kIQ4_XS, "d", 0},
+    {DType::kTQ1_0, "d", 52},
+    {DType::kTQ2_0, "d", 64},
+    {DType::kMXFP4, "d", 0, ScaleEncoding::kE8M0},
+    {DType::kNVFP4, "d", 0, ScaleEncoding::kUnsignedE4M3, 4},
+};
+// clang-format on
+
+// A scale can be non-finite only if these bits of this byte of it are all set.
+struct TopExponentBits {
+  int byte;
+  unsigned mask;
+};
+
+TopExponentBits TopExponentBitsOf(ScaleEncoding encoding) {
+  switch (encoding) {
+    case ScaleEncoding::kF16:
+      return {1, 0x7C};
+    case ScaleEncoding::kScatteredF16:
+      return {7, 0x70};
+    case ScaleEncoding::kF32:
+      return {3, 0x7F};
+    case ScaleEncoding::kE8M0:
+      return {0, 0xFF};
+    default:
+      return {0, 0x7F};
+  }
+}
+
+// With the other bits set too, adding one to a byte that has all of `mask` carries out of it.
+bool AnyByteHasAll(unsigned mask, std::span<const std::byte> bytes, std::size_t stride) {
+  const auto carry = [&](std::size_t at) {
+    return (std::to_integer<unsigned>(bytes[at]) | (mask ^ 0xFF)) + 1;
+  };
+  unsigned carries = 0;
+  std::size_t at = 0;
+  for (; at + 3 * stride < bytes.size(); at += 4 * stride) {
+    carries |= carry(at) | carry(at + stride) | carry(at + 2 * stride) | carry(at + 3 * stride);
+  }
+  for (; at < bytes.size(); at += stride) carries |= carry(at);
+  return carries > 0xFF;
+}
+
+}  // namespace
+
+std::span<const ScaleField> ScaleFieldsOf(DType dtype) {
+  const auto is_of_type = [dtype](const ScaleField& field) { return field.dtype == dtype; };
+  const auto* first = std::find_if(std::begin(kScaleFields), std::end(kScaleFields), is_of_type);
+  return {first, std::find_if_not(first, std::end(kScaleFields), is_of_type)};
+}
+
+float ScaleValue(ScaleEncoding encoding, std::uint32_t bits) {
+  switch (encoding) {
+    case ScaleEncoding::kF32:
+      return std::bit_cast<float>(bits);
+    case ScaleEncoding::kE8M0:
+      return FloatOfBits(DType::kF8_E8M0, bits);
+    case ScaleEncoding::kUnsignedE4M3:
+      return FloatOfBits(DType::kF8_E4M3, bits & 0x7F);
+    default:
+      return FloatOfHalf(static_cast<std::uint16_t>(bits));
+  }
+}
+
+bool MayHaveNonFiniteScale(const ScaleField& field, std::span<const std::byte> blocks) {
+  const TopExponentBits top = TopExponentBitsOf(field.encoding);
+  const int stride = Info(field.dtype).block_bytes;
+  for (int i = 0; i < field.count && !blocks.empty(); ++i) {
+    if (AnyByteHasAll(top.mask, blocks.subspan(field.offset + top.byte + i), stride)) return true;
+  }
+  return false;
+}
+
+}  // namespace ckptest::detail
