@@ -1,8 +1,11 @@
 // JSON as people and Python save it: with a BOM, as UTF-16, with CRLF, with NaN and Infinity.
 #pragma once
 
+#include <cstdint>
+#include <exception>
 #include <filesystem>
 #include <nlohmann/json_fwd.hpp>
+#include <string>
 #include <string_view>
 
 #include "ckptest/checkpoint.h"
@@ -16,5 +19,12 @@ nlohmann::json ParseJson(std::string_view text, const std::filesystem::path& pat
 
 // The same for a file, which may be no larger than options.max_header_bytes.
 nlohmann::json ReadJsonFile(const std::filesystem::path& path, const OpenOptions& options = {});
+
+// The cause in one of nlohmann's parse errors, escaped, without its code and its position.
+std::string JsonErrorCause(const std::exception& error);
+
+// The most keys that any object at `depth` has (the outermost is at 1). It only counts, so a
+// text that is over a limit is refused many times sooner than it could be parsed.
+std::int64_t MostKeysAtDepth(std::string_view text, int depth);
 
 }  // namespace ckptest::detail

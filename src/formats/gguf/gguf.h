@@ -1,0 +1,20 @@
+// GGUF files, whole or split into parts named "model-00001-of-00003.gguf".
+#pragma once
+
+#include "formats/gguf/header.h"
+#include "formats/index.h"
+#include "formats/shard_names.h"
+
+namespace ckptest::detail {
+
+// One file's tensors, checked against its size.
+Index IndexGguf(const FilePtr& file, GgufHeader header, const OpenOptions& options);
+
+// The file or, if its keys say that it is a part of a split, all the parts beside it.
+Index ReadGgufOrItsSplit(const FilePtr& file, const OpenOptions& options);
+
+// All the parts named like `part` in `folder`. Errors and the artifact are named after `path`.
+Index ReadGgufSplit(const Path& path, const Path& folder, const NumberedName& part,
+                    const OpenOptions& options);
+
+}  // namespace ckptest::detail

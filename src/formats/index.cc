@@ -1,0 +1,58 @@
+#include "formats/index.h"
+
+#include <algorithm>
+#include <memory>
+#include <numeric>
+#include <utility>
+
+#include "report/text.h"
+
+namespace ckptest::detail {
+namespace {
+
+// Sorting positions is much cheaper than sorting the tensors, which are large.
+std::vector<std::size_t> PositionsByName(const std::vector<StoredTensor>& tensors) {
+  std::vector<std::size_t> positions(tensors.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  std::stable_sort(positions.begin(), positions.end(),
+                   [&](std::size_t a, std::size_t b) { return tensors[a].name < tensors[b].name; });
+  return positions;
+}
+
+[[noreturn]] void RefuseDuplicateName(const Origin& first, const Origin& second) {
+  std::string cause = Cat("duplicate tensor name ", Quoted(first.name));
+  if (first.file && second.file && first.file != second.file) {
+    cause += Cat(", in both ", PathText(first.file->path().filename()), " and ",
+                 PathText(second.file->path().filename()));
+  }
+  ThrowArtifactError(first.artifact->path, cause);
+}
+
+}  // namespace
+
+Checkpoint MakeCheckpoint(Index index) {
+  const auto artifact = std::make_shared<const Artifact>(std::move(index.artifact));
+  std::vector<CheckpointEntry> entries;
+  entries.reserve(index.tensors.size());
+  for (const std::size_t position : PositionsByName(index.tensors)) {
+    StoredTensor& stored = index.tensors[position];
+    Origin& origin = stored.data.origin ? *stored.data.origin : stored.data.origin.emplace();
+    origin.artifact = artifact;
+    origin.name = stored.name;
+    origin.order = static_cast<std::int64_t>(position);
+    if (!entries.empty() && entries.back().name == stored.name) {
+      RefuseDuplicateName(DataOf(entries.back().tensor).origin.value(), origin);
+    }
+    entries.push_back({std::move(stored.name), MakeTensor(std::move(stored.data))});
+  }
+  return MakeCheckpoint(CheckpointData{std::move(entries), {artifact}});
+}
+
+void RequireWithinLimit(const std::filesystem::path& path, std::string_view what,
+                        std::uint64_t value, std::int64_t limit, std::string_view option) {
+  if (std::cmp_less_equal(value, limit)) return;
+  ThrowArtifactError(path, Cat(what, " is ", value, ", over the limit of ", limit,
+                               "; if the file is sound, raise OpenOptions::", option));
+}
+
+}  // namespace ckptest::detail

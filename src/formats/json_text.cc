@@ -1,0 +1,184 @@
+#include "formats/json_text.h"
+
+#include <algorithm>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <utility>
+#include <vector>
+
+#include "formats/index.h"
+#include "formats/non_checkpoints.h"
+#include "formats/unicode.h"
+#include "io/file.h"
+#include "report/text.h"
+
+namespace ckptest::detail {
+namespace {
+
+// The position of the quote that closes the string opened at `open`, or else the end.
+std::size_t EndOfJsonString(std::string_view text, std::size_t open) {
+  std::size_t at = open + 1;
+  while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
+  return std::min(at, text.size());
+}
+
+// nlohmann's parser has no way to accept Python's NaN and Infinity. They travel through it as
+// numbers of the same length, so that columns stay right, marked by a capital E that no other
+// number is left with.
+struct NonFiniteWord {
+  std::string_view word;
+  std::string_view stand_in;
+  double value;
+};
+
+constexpr NonFiniteWord kNonFiniteWords[] = {
+    {"NaN", "0E0", std::numeric_limits<double>::quiet_NaN()},
+    {"Infinity", "0E000000", std::numeric_limits<double>::infinity()},
+    {"-Infinity", "-0E000000", -std::numeric_limits<double>::infinity()},
+};
+
+void DisguiseNonFiniteWords(std::string& text) {
+  const auto is_delimiter = [](char c) {
+    return c <= ' ' || c == '"' || c == ',' || c == ':' || c == '[' || c == ']' || c == '}';
+  };
+  for (auto at = text.begin(); at < text.end();) {
+    if (*at == '"') {
+      at = text.begin() + std::min(EndOfJsonString(text, at - text.begin()) + 1, text.size());
+      continue;
+    }
+    const auto end = is_delimiter(*at) ? at + 1 : std::find_if(at, text.end(), is_delimiter);
+    std::replace(at, end, 'E', 'e');
+    for (const NonFiniteWord& special : kNonFiniteWords) {
+      if (std::string_view(at, end) == special.word) {
+        std::copy(special.stand_in.begin(), special.stand_in.end(), at);
+      }
+    }
+    at = end;
+  }
+}
+
+[[noreturn]] void RefuseJsonAt(const Path& path, std::string_view text, std::size_t offset,
+                               std::string_view cause) {
+  const std::string_view before = text.substr(0, offset);
+  const std::size_t line_start = before.rfind('\n') + 1;
+  ThrowArtifactError(path, Cat(offset < text.size() ? "invalid JSON" : "truncated JSON",
+                               " at line ", std::count(before.begin(), before.end(), '\n') + 1,
+                               ", column ", before.size() - line_start + 1, ": ", cause));
+}
+
+// Builds the document without recursion, and refuses what nlohmann's own builder lets through.
+class StrictJsonBuilder final : public nlohmann::json::json_sax_t {
+ public:
+  using Json = nlohmann::json;
+
+  StrictJsonBuilder(Json& root, std::string_view text, const Path& path, const OpenOptions& options)
+      : next_(&root), text_(text), path_(path), options_(options) {}
+
+  bool null() override { return Add(nullptr); }
+  bool boolean(bool value) override { return Add(value); }
+  bool number_integer(std::int64_t value) override { return Add(value); }
+  bool number_unsigned(std::uint64_t value) override { return Add(value); }
+  bool number_float(double value, const std::string& spelling) override {
+    for (const NonFiniteWord& special : kNonFiniteWords) {
+      if (spelling == special.stand_in) value = special.value;
+    }
+    return Add(value);
+  }
+  bool string(std::string& value) override { return Add(value); }
+  bool binary(Json::binary_t&) override { return false; }
+  bool start_object(std::size_t) override { return Enter(Json::object()); }
+  bool start_array(std::size_t) override { return Enter(Json::array()); }
+  bool end_object() override { return Leave(); }
+  bool end_array() override { return Leave(); }
+
+  bool key(std::string& name) override {
+    const auto [member, is_new] = open_.back()->get_ref<Json::object_t&>().try_emplace(name);
+    if (!is_new)
+      ThrowArtifactError(path_, Cat("duplicate key ", Quoted(name), " in a JSON object"));
+    next_ = &member->second;
+    return true;
+  }
+
+  bool parse_error(std::size_t read, const std::string&, const Json::exception& error) override {
+    RefuseJsonAt(path_, text_, read - 1, JsonErrorCause(error));
+  }
+
+ private:
+  Json& NextSlot() {
+    return !open_.empty() && open_.back()->is_array() ? open_.back()->emplace_back() : *next_;
+  }
+  bool Add(Json value) {
+    NextSlot() = std::move(value);
+    return true;
+  }
+  bool Enter(Json container) {
+    RequireWithinLimit(path_, "the depth of JSON nesting", open_.size() + 1, options_.max_nesting,
+                       "max_nesting");
+    open_.push_back(&(NextSlot() = std::move(container)));
+    return true;
+  }
+  bool Leave() {
+    open_.pop_back();
+    return true;
+  }
+
+  Json* next_;
+  std::vector<Json*> open_;
+  std::string_view text_;
+  const Path& path_;
+  const OpenOptions& options_;
+};
+
+}  // namespace
+
+std::string JsonErrorCause(const std::exception& error) {
+  std::string_view cause = error.what();
+  for (const std::string_view preamble_end : {"] ", " - "}) {
+    const std::size_t at = cause.find(preamble_end);
+    if (at != cause.npos) cause.remove_prefix(at + preamble_end.size());
+  }
+  return NameText(cause.substr(0, cause.find("; last read")));
+}
+
+std::int64_t MostKeysAtDepth(std::string_view text, int depth) {
+  std::int64_t level = 0;
+  std::int64_t keys = 0;
+  std::int64_t most = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') {
+      at = EndOfJsonString(text, at);
+    } else if (text[at] == '{') {
+      if (++level == depth) keys = 0;
+    } else if (text[at] == '}') {
+      --level;
+    } else if (text[at] == ':' && level == depth) {
+      most = std::max(most, ++keys);
+    }
+  }
+  return most;
+}
+
+nlohmann::json ParseJson(std::string_view text, const Path& path, const OpenOptions& options) {
+  std::string utf8 = AsUtf8(text);
+  // The parser would take a NUL for the end of the text.
+  if (const std::size_t nul = utf8.find('\0'); nul != utf8.npos) {
+    RefuseJsonAt(path, utf8, nul, "a NUL byte");
+  }
+  DisguiseNonFiniteWords(utf8);
+  nlohmann::json root;
+  StrictJsonBuilder builder(root, utf8, path, options);
+  nlohmann::json::sax_parse(utf8, &builder);
+  return root;
+}
+
+nlohmann::json ReadJsonFile(const Path& path, const OpenOptions& options) {
+  const FilePtr file = File::Open(path);
+  if (const auto placeholder = DescribePlaceholder(ReadHead(*file))) {
+    ThrowArtifactError(path, Cat("not JSON: ", *placeholder));
+  }
+  RequireWithinLimit(path, "the JSON file's size in bytes", file->size(), options.max_header_bytes,
+                     "max_header_bytes");
+  return ParseJson(ReadString(*file, 0, file->size()), path, options);
+}
+
+}  // namespace ckptest::detail

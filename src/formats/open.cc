@@ -1,0 +1,53 @@
+#include <new>
+#include <utility>
+
+#include "ckptest/checkpoint.h"
+#include "formats/detect.h"
+#include "formats/directory.h"
+#include "formats/readers.h"
+#include "report/text.h"
+
+namespace ckptest {
+namespace detail {
+namespace {
+
+void RequireUsableLimits(const OpenOptions& options) {
+  const std::pair<std::string_view, std::int64_t> limits[] = {
+      {"max_header_bytes", options.max_header_bytes},
+      {"max_tensors", options.max_tensors},
+      {"max_rank", options.max_rank},
+      {"max_nesting", options.max_nesting},
+      {"max_expansion", options.max_expansion}};
+  for (const auto& [name, limit] : limits) {
+    if (limit < 0) throw UsageError(Cat("OpenOptions::", name, " is negative: ", limit));
+  }
+}
+
+Index ReadAnyPath(const Path& path, const OpenOptions& options) {
+  std::error_code error;
+  if (is_directory(path, error)) return ReadDirectory(path, options);
+  const FilePtr file = File::Open(path);
+  // One rank's file holds only pieces of the tensors, so it stands for its whole directory.
+  if (IsDcpDirectory({path.filename().string()})) {
+    return ReadDcp(path.has_parent_path() ? path.parent_path() : ".", options);
+  }
+  return ReadFileAndItsParts(file, options);
+}
+
+}  // namespace
+}  // namespace detail
+
+Checkpoint Checkpoint::Open(const Path& path) { return Open(path, OpenOptions{}); }
+
+Checkpoint Checkpoint::Open(const Path& path, const OpenOptions& options) {
+  detail::RequireUsableLimits(options);
+  try {
+    detail::Index index = detail::ReadAnyPath(path, options);
+    index.artifact.path = path;
+    return detail::MakeCheckpoint(std::move(index));
+  } catch (const std::bad_alloc&) {
+    detail::ThrowArtifactError(path, "there is not enough memory for its list of tensors");
+  }
+}
+
+}  // namespace ckptest

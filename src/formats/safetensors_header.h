@@ -1,0 +1,31 @@
+// The JSON at the start of a safetensors file, parsed as a stream: no document is built.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ckptest/checkpoint.h"
+
+namespace ckptest::detail {
+
+struct SafetensorsEntry {
+  std::string name;
+  std::string dtype;
+  Shape shape;
+  std::int64_t begin = 0;  // From the end of the header. 0 <= begin <= end <= kAbsurdOffset.
+  std::int64_t end = 0;
+};
+
+struct SafetensorsHeader {
+  std::vector<SafetensorsEntry> entries;
+  std::map<std::string, std::string> metadata;
+};
+
+// Checks each entry's form, but not how the entries agree with each other or with the file.
+SafetensorsHeader ParseSafetensorsHeader(std::string_view text, const Path& path,
+                                         const OpenOptions& options);
+
+}  // namespace ckptest::detail
