@@ -28,6 +28,7 @@ ScaleCheck CheckScales(const Checkpoint& checkpoint, const ScaleBounds& bounds) 
   const std::vector<CheckpointEntry>& entries = DataOf(checkpoint).entries;
   const bool only_companions = HoldsOnlyCompanions(DataOf(checkpoint));
   std::vector<bool> behind_view(entries.size());
+  std::vector<bool> is_scale(entries.size(), true);  // Offsets and codebooks are not.
   ScaleCheck check;
 
   const auto plan = [&](std::size_t i) -> std::optional<ScanJob<ScaleFaults>> {
@@ -41,13 +42,14 @@ ScaleCheck CheckScales(const Checkpoint& checkpoint, const ScaleBounds& bounds) 
         only_companions ? AsLoneCompanion(entries[i].name, tensor.dtype())
                         : FindCompanion(checkpoint, entries[i].name, tensor);
     if (!companion) return std::nullopt;
-    const ScaleBounds own = companion->role == CompanionRole::kOther ? ScaleBounds{} : bounds;
+    is_scale[i] = companion->role != CompanionRole::kOther;
+    const ScaleBounds own = is_scale[i] ? bounds : ScaleBounds{};
     return ScanJob<ScaleFaults>{{tensor},
                                 ScaleFaults::InCompanion(tensor, companion->encoding, own)};
   };
   Scan<ScaleFaults>(entries.size(), plan, [&](std::size_t i, ScaleFaults& faults) {
     ++check.tensors;
-    if (faults.bounds() == bounds) check.scales += faults.checked();
+    if (is_scale[i]) check.scales += faults.checked();
     if (faults.count() == 0) return;
     check.faulty.push_back({entries[i].name, std::move(faults), behind_view[i]});
   });
