@@ -1,0 +1,74 @@
+#include "torch/loading.h"
+
+#include <cstring>
+#include <limits>
+#include <memory>
+#include <sstream>
+#include <utility>
+
+#include "dtypes/dtype_table.h"
+#include "report/text.h"
+#include "tensor/pieces.h"
+#include "tensor/scan.h"
+#include "torch/strict_load.h"
+#include "torch/strict_report.h"
+#include "verdict_matcher.h"
+
+namespace ckptest::detail {
+namespace {
+
+// An accumulator whose chunks each go to their own part of a buffer, so there is nothing to merge.
+struct ChunkSink {
+  std::function<void(const Chunk&)> store;
+
+  void Absorb(const Chunk& chunk) const { store(chunk); }
+  void Merge(const ChunkSink&) {}
+};
+
+}  // namespace
+
+CheckpointMatcher LoadsStrictlyInto(ModuleSchema module, LoadOptions options) {
+  const std::string target = LoadTargetText(module, options);
+  return MakeMatcher<Checkpoint>(
+      "loads strictly " + target, "does not load strictly " + target,
+      [module = std::move(module), options = std::move(options)](const Checkpoint& checkpoint) {
+        const auto load = std::make_shared<StrictLoad>(RehearseLoad(checkpoint, module, options));
+        return Verdict{load->succeeds(), [load] { return ExplainLoad(*load); }};
+      });
+}
+
+std::vector<std::size_t> RequireStrictLoad(const Checkpoint& checkpoint, const ModuleSchema& module,
+                                           const LoadOptions& options) {
+  StrictLoad load = RehearseLoad(checkpoint, module, options);
+  if (load.succeeds()) return std::move(load.loaded);
+  std::ostringstream text;
+  text << checkpoint << " does not load strictly " << LoadTargetText(module, options) << ", "
+       << ExplainLoad(load);
+  throw ArtifactError(text.str());
+}
+
+void CopyTensorBytes(const Tensor& tensor, std::byte* out) {
+  const DTypeInfo& info = Info(tensor.dtype());
+  ScanOne({tensor}, ChunkSink{[&](const Chunk& chunk) {
+            std::memcpy(out + info.BytesOf(chunk.first), chunk.bytes[0].data(),
+                        chunk.bytes[0].size());
+          }});
+}
+
+void CopyAsInt64(const Tensor& tensor, std::int64_t* out) {
+  const auto store = [&](std::int64_t position, std::span<const long double> values) {
+    for (const long double value : values) {
+      if (value > std::numeric_limits<std::int64_t>::max()) {
+        throw UsageError(Cat("this libtorch has no ", Name(tensor.dtype()), ", and the value at ",
+                             PositionText(tensor.dtype(), tensor.shape(), position),
+                             " is too large for I64"));
+      }
+      out[position++] = static_cast<std::int64_t>(value);
+    }
+  };
+  ScanOne({tensor}, ChunkSink{[&](const Chunk& chunk) {
+            ForEachPiece<long double>(tensor.dtype(), chunk, store);
+          }});
+}
+
+}  // namespace ckptest::detail

@@ -1,0 +1,220 @@
+#include "torch/strict_load.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <string_view>
+#include <utility>
+
+#include "dtypes/dtype_table.h"
+#include "report/text.h"
+#include "tensor/data.h"
+#include "tensor/name_views.h"
+#include "tensor/scan.h"
+#include "torch/conversion.h"
+#include "torch/plain_entries.h"
+
+namespace ckptest::detail {
+namespace {
+
+// A wrong shape says more about the cause than a wrong value does, so it is listed first.
+constexpr double kWrongKind = 2;
+constexpr double kWrongValues = 1;
+
+// "norm." for "norm.weight".
+std::string OwningModule(const std::string& name) { return name.substr(0, name.rfind('.') + 1); }
+
+std::optional<std::string> ShapeMisfit(const Shape& stored, const Shape& wanted) {
+  if (stored == wanted || (wanted.empty() && stored == Shape{1})) return std::nullopt;
+  const std::string text = Cat("is ", ShapeText(stored), ", the module's is ", ShapeText(wanted));
+  Shape swapped = stored;
+  if (swapped.size() >= 2) std::swap(swapped.end()[-1], swapped.end()[-2]);
+  if (swapped == wanted) return text + ": it looks transposed; use Transposed()";
+  if (ElementCount(stored) != ElementCount(wanted)) return text;
+  std::erase(swapped = stored, 1);
+  Shape squeezed = wanted;
+  std::erase(squeezed, 1);
+  if (swapped == squeezed) return text + ": only axes of size 1 differ; use Reshaped()";
+  return text + ": as many values, laid out otherwise";
+}
+
+// Python refuses a sparse, meta or quantised tensor. Those have a dtype but no dense bytes, whereas
+// a type that we do not know cannot be judged, and throws when it is read.
+bool IsNotDense(const Tensor& tensor) {
+  return !DataOf(tensor).bytes && tensor.dtype() != DType::kUnknown;
+}
+
+Tensor InMemoryOrder(const Tensor& tensor, const Slot& slot) {
+  const Tensor shaped = tensor.Reshaped(slot.shape);
+  if (std::ranges::is_sorted(slot.memory_order)) return shaped;
+  return shaped.Permuted(slot.memory_order);
+}
+
+class Rehearsal {
+ public:
+  Rehearsal(const Checkpoint& checkpoint, const ModuleSchema& module, const LoadOptions& options)
+      : checkpoint_(checkpoint), slots_(module.slots), options_(options) {
+    for (std::size_t i = 0; i < slots_.size(); ++i) {
+      if (!IsIgnored(slots_[i].name)) wanted_.emplace(slots_[i].name, i);
+    }
+  }
+
+  StrictLoad Run() && {
+    ReadTensors();
+    if (wanted_.empty() && result_.unexpected.empty()) {
+      throw UsageError("LoadOptions::ignore leaves no tensor to load");
+    }
+    CheckTies();
+    const std::set<std::string> plain = plain_.names();
+    FindMissing(plain);
+    for (const std::string& name : plain) {
+      if (!IsIgnored(name) && !wanted_.contains(name) && !checkpoint_.contains(name)) {
+        result_.unexpected_plain.push_back(name);
+      }
+    }
+    return std::move(result_);
+  }
+
+ private:
+  bool IsIgnored(const std::string& name) const {
+    return std::ranges::any_of(options_.ignore,
+                               [&](const std::string& glob) { return GlobMatches(glob, name); });
+  }
+
+  void ReadTensors() {
+    const std::vector<CheckpointEntry>& entries = DataOf(checkpoint_).entries;
+    Scan<ConversionLosses>(
+        entries.size(), [&](std::size_t i) { return Plan(entries[i]); },
+        [&](std::size_t i, ConversionLosses& losses) { Finish(entries[i].name, losses); });
+  }
+
+  std::optional<ScanJob<ConversionLosses>> Plan(const CheckpointEntry& entry) {
+    if (IsIgnored(entry.name)) return std::nullopt;
+    const Tensor tensor = entry.Resolve();
+    NoticeOrigin(entry.name, tensor);
+    const auto found = wanted_.find(entry.name);
+    if (found == wanted_.end()) {
+      result_.unexpected.push_back({entry.name, tensor.shape()});
+      return std::nullopt;
+    }
+    ++result_.shared_names;
+    const Slot& slot = slots_[found->second];
+    if (std::optional<std::string> misfit = KindMisfit(tensor, slot)) {
+      result_.misfits.push_back({entry.name, std::move(*misfit), kWrongKind});
+      return std::nullopt;
+    }
+    return ScanJob<ConversionLosses>{{tensor}, {tensor.dtype(), slot.dtype}};
+  }
+
+  void NoticeOrigin(const std::string& name, const Tensor& tensor) {
+    plain_.Notice(name, tensor);
+    const std::optional<Origin>& origin = DataOf(tensor).origin;
+    if (origin && origin->module_version >= 2) versioned_modules_.insert(OwningModule(name));
+  }
+
+  std::optional<std::string> KindMisfit(const Tensor& tensor, const Slot& slot) const {
+    if (slot.dtype == DType::kUnknown) {
+      throw UsageError(Cat("the module's ", NameText(slot.name),
+                           " is unsupported: it is sparse, quantised or of an unknown dtype"));
+    }
+    if (IsNotDense(tensor)) return "has no dense values (" + DataOf(tensor).unsupported + ")";
+    BytesOf(tensor);  // Throws for an unknown type.
+    if (auto misfit = ShapeMisfit(tensor.shape(), slot.shape)) return misfit;
+    if (options_.exact_dtypes && tensor.dtype() != slot.dtype) {
+      return Cat("is ", Name(tensor.dtype()), ", the module's is ", Name(slot.dtype),
+                 " (exact_dtypes is set)");
+    }
+    return ForbiddenConversion(tensor.dtype(), slot.dtype);
+  }
+
+  void Finish(const std::string& name, const ConversionLosses& losses) {
+    const std::size_t index = wanted_.at(name);
+    const Offenders& lost = losses.lost;
+    if (lost.count == 0) {
+      result_.loaded.push_back(index);
+      return;
+    }
+    const bool whole = Info(losses.to).kind == DTypeKind::kInteger || losses.to == DType::kBOOL;
+    result_.misfits.push_back(
+        {name,
+         Cat("is ", Name(losses.from), ", and ", Count(lost.count, "value"),
+             whole ? " would not fit" : " would overflow", " the module's ", Name(losses.to),
+             "; the first is ", FigureBeside(lost.value, std::nearbyint(lost.value)), " at ",
+             PositionText(losses.from, slots_[index].shape, lost.first)),
+         kWrongValues});
+  }
+
+  // Python lets the last of several tied names win.
+  void CheckTies() {
+    std::ranges::sort(result_.loaded);
+    std::map<std::size_t, std::size_t> first_loaded;
+    for (const std::size_t index : result_.loaded) {
+      const auto [first, is_first] = first_loaded.emplace(slots_[index].owner, index);
+      if (is_first) continue;
+      if (auto conflict = TieConflict(slots_[index], slots_[first->second])) {
+        result_.misfits.push_back({slots_[index].name, std::move(*conflict), kWrongValues});
+      }
+    }
+  }
+
+  std::optional<std::string> TieConflict(const Slot& slot, const Slot& other) const {
+    const Tensor ours = InMemoryOrder(checkpoint_.at(slot.name), slot);
+    const Tensor theirs = InMemoryOrder(checkpoint_.at(other.name), other);
+    const std::string tie = Cat("is tied to ", NameText(other.name), " in the module, but ");
+    if (ours.size() != theirs.size()) return tie + "only one of them is complex in the checkpoint";
+    const Offenders found = FindDisagreements(ours, theirs, slot.dtype);
+    if (found.count == 0) return std::nullopt;
+    const std::string where = std::ranges::is_sorted(slot.memory_order)
+                                  ? " at " + PositionText(ours.dtype(), slot.shape, found.first)
+                                  : "";
+    return Cat(tie, "they disagree in ", Count(found.count, "value"), "; the first is ",
+               FigureBeside(found.value, found.other), " vs ",
+               FigureBeside(found.other, found.value), where);
+  }
+
+  void FindMissing(const std::set<std::string>& plain) {
+    std::map<std::size_t, std::string_view> present_by_owner;
+    for (const auto& [name, index] : wanted_) {
+      if (checkpoint_.contains(name)) present_by_owner.emplace(slots_[index].owner, name);
+    }
+    for (const auto& [name, index] : wanted_) {
+      if (checkpoint_.contains(name)) continue;
+      const auto tied = present_by_owner.find(slots_[index].owner);
+      const bool has_tie = tied != present_by_owner.end();
+      if (plain.contains(name)) {
+        result_.misfits.push_back({name, "is a plain value, not a tensor", kWrongKind});
+      } else if (!IsOptionalCounter(name) && !(has_tie && options_.accept_tied)) {
+        result_.missing.push_back({name, slots_[index].shape});
+        if (has_tie) result_.absent_ties.push_back({name, std::string(tied->second)});
+      }
+    }
+  }
+
+  // BatchNorm gained its counter in version 2. Python does without it, unless the state dict's
+  // `_metadata` says that the layer was saved at that version or later.
+  bool IsOptionalCounter(const std::string& name) const {
+    const std::string layer = OwningModule(name);
+    return name == layer + "num_batches_tracked" && !versioned_modules_.contains(layer) &&
+           std::ranges::any_of(
+               slots_, [&](const Slot& slot) { return slot.name == layer + "running_mean"; });
+  }
+
+  const Checkpoint& checkpoint_;
+  const std::vector<Slot>& slots_;
+  const LoadOptions& options_;
+  std::map<std::string, std::size_t> wanted_;  // The slots that are not ignored.
+  std::set<std::string> versioned_modules_;
+  PlainEntries plain_;
+  StrictLoad result_;
+};
+
+}  // namespace
+
+StrictLoad RehearseLoad(const Checkpoint& checkpoint, const ModuleSchema& module,
+                        const LoadOptions& options) {
+  RequireTensors(checkpoint, "A strict load");
+  return Rehearsal(checkpoint, module, options).Run();
+}
+
+}  // namespace ckptest::detail
