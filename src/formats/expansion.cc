@@ -1,0 +1,18 @@
+#include "formats/expansion.h"
+
+#include "io/file.h"
+#include "report/text.h"
+
+namespace ckptest::detail {
+
+void RequireBoundedExpansion(const std::filesystem::path& path, std::string_view what,
+                             std::int64_t bytes, std::int64_t own_bytes,
+                             const OpenOptions& options) {
+  if (bytes <= SaturatingProduct(own_bytes, options.max_expansion)) return;
+  ThrowArtifactError(path,
+                     Cat(what, " would expand ", ByteSize(own_bytes), " to ", ByteSize(bytes),
+                         ", over the limit of ", Count(options.max_expansion, "time"),
+                         " its size; if the file is sound, raise OpenOptions::max_expansion"));
+}
+
+}  // namespace ckptest::detail

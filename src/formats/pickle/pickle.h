@@ -1,0 +1,45 @@
+// Reads Python's pickles, protocols 2 to 5, and runs nothing:
+//
+//   const pickle::Pickle parsed = pickle::Parse(region, options);
+//   const std::optional<std::int64_t> epoch = parsed.root.Find("epoch").integer();
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ckptest/checkpoint.h"
+#include "formats/pickle/arena.h"
+#include "formats/pickle/value.h"
+#include "io/region.h"
+
+namespace ckptest::detail::pickle {
+
+// Longer text and bytes, such as the data of a NumPy array, stay in the file.
+inline constexpr std::int64_t kMaxHeldStringBytes = 64 << 10;
+
+struct Pickle {
+  Region source = {};
+  std::unique_ptr<Arena> arena = {};
+  Value root = {};
+  std::vector<Value> persistent_ids = {};
+  std::int64_t size = 0;  // Up to and including STOP.
+};
+
+// Reads the pickle at the start of `source`. Throws ArtifactError if it is cut, malformed or over
+// options.max_header_bytes.
+Pickle Parse(const Region& source, const OpenOptions& options);
+
+// Whether the value is bytes or a bytearray, in any protocol's spelling.
+bool IsByteString(Value value);
+
+// The content of text or of a byte string, and how many bytes making it costs.
+std::optional<Region> StringContent(const Pickle& pickle, Value value);
+std::int64_t StringCost(Value value);
+
+// The same in memory. Empty for any other value.
+std::string LoadString(const Pickle& pickle, Value value);
+
+}  // namespace ckptest::detail::pickle

@@ -1,0 +1,31 @@
+// The two things that are wanted from a saved object: its tensors, and its plain values.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/index.h"
+#include "formats/pytorch/walk.h"
+
+namespace ckptest::detail {
+
+// Adds the tensors and the plain names to `index`, and says which zip members hold the tensors. A
+// container without tensors is one plain name.
+TensorsByMember CollectTensors(const SavedObject& saved, const RootNames& names,
+                               const OpenOptions& options, WalkBudget& budget, Index& index);
+
+// Throws ArtifactError if two tensors have one name, or all together are too many times
+// `own_bytes`.
+void RequireSoundTensorList(const Index& index, std::int64_t own_bytes, const OpenOptions& options);
+
+// Nested as it was saved. A tensor is left out of a dict and is null in a list, and whatever holds
+// nothing but tensors is left out likewise: then this gives nullopt.
+std::optional<nlohmann::json> PlainValues(const SavedObject& saved, const OpenOptions& options,
+                                          WalkBudget& budget);
+
+// Text that JSON can hold: invalid UTF-8 is escaped.
+std::string AsJsonText(std::string_view text);
+
+}  // namespace ckptest::detail

@@ -1,0 +1,79 @@
+#include "formats/pytorch/torch_save.h"
+
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "formats/pytorch/contents.h"
+#include "formats/readers.h"
+#include "report/text.h"
+
+namespace ckptest::detail {
+namespace {
+
+WalkBudget BudgetFor(const SavedObject& saved, const OpenOptions& options) {
+  return {saved.region.file->path(), saved.pickle.size, options};
+}
+
+Index StartTorchIndex(const FilePtr& file, std::string format) {
+  Index index;
+  index.artifact.path = file->path();
+  index.artifact.format = std::move(format);
+  index.artifact.files = {file};
+  return index;
+}
+
+// A tensor that was saved on its own is named after the file, as in .npy.
+TensorsByMember AddSavedTensors(const SavedObject& saved, std::string prefix,
+                                const OpenOptions& options, Index& index) {
+  WalkBudget budget = BudgetFor(saved, options);
+  const RootNames names = {index.artifact.path.stem().string(), std::move(prefix)};
+  return CollectTensors(saved, names, options, budget, index);
+}
+
+// The pickle is parsed again for this, so that an open checkpoint does not hold its objects.
+nlohmann::json TorchMetadata(const SavedObject& saved, const OpenOptions& options) {
+  WalkBudget budget = BudgetFor(saved, options);
+  return PlainValues(saved, options, budget).value_or(nlohmann::json::object());
+}
+
+}  // namespace
+
+Index ReadTorchZip(ZipArchive& zip, const OpenOptions& options) {
+  const FilePtr file = zip.region().file;
+  SavedObject saved = LoadZipped(zip, options);
+  Index index = StartTorchIndex(file, saved.is_script ? "TorchScript" : "torch.save");
+  TensorsByMember held = AddSavedTensors(saved, "", options, index);
+  if (saved.is_script && index.tensors.empty()) {
+    // Freezing a module turns its weights into constants, which have no names.
+    saved = {};
+    saved = LoadZipped(zip, options, "constants");
+    held = AddSavedTensors(saved, "constants.", options, index);
+  }
+  RequireSoundTensorList(index, file->size(), options);
+  index.artifact.metadata = [file, options] {
+    ZipArchive again(Region::Whole(file), options);
+    return TorchMetadata(LoadZipped(again, options), options);
+  };
+  index.artifact.checksums = [file, options, held = std::move(held)] {
+    return ZipArchive(Region::Whole(file), options).Checksums(held);
+  };
+  return index;
+}
+
+Index ReadLegacyTorch(const FilePtr& file, const OpenOptions& options) {
+  const SavedObject saved = LoadLegacy(Region::Whole(file), options);
+  Index index = StartTorchIndex(file, "legacy torch.save");
+  AddSavedTensors(saved, "", options, index);
+  RequireSoundTensorList(index, file->size(), options);
+  if (saved.trailing_bytes > 0) {
+    index.artifact.flaws.push_back(Cat(PathText(file->path().filename()), " has ",
+                                       Count(saved.trailing_bytes, "byte"),
+                                       " after its last storage"));
+  }
+  index.artifact.metadata = [file, options] {
+    return TorchMetadata(LoadLegacy(Region::Whole(file), options), options);
+  };
+  return index;
+}
+
+}  // namespace ckptest::detail

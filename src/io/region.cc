@@ -1,0 +1,51 @@
+#include "io/region.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "ckptest/error.h"
+#include "report/text.h"
+
+namespace ckptest::detail {
+
+Region Region::Whole(const FilePtr& file) { return {file, file, 0}; }
+
+Region Region::Slice(std::int64_t begin, std::int64_t length) const {
+  if (offset) return {file, Subrange(file, *offset + begin, length), *offset + begin, label};
+  return DecodedAs(Subrange(bytes, begin, length));
+}
+
+Region Region::Labelled(std::string_view part) const {
+  return {file, bytes, offset, label.empty() ? std::string(part) : Cat(label, ", ", part)};
+}
+
+Region Region::DecodedAs(Bytes decoded) const {
+  return {file, std::move(decoded), std::nullopt, label};
+}
+
+std::string Region::Describe(std::string_view cause) const {
+  return Cat(PathText(file->path()), ": ", label, label.empty() ? "" : ": ", cause);
+}
+
+void Region::Fail(std::string_view cause) const { throw ArtifactError(Describe(cause)); }
+
+RegionReader::RegionReader(Region region, std::int64_t read_ahead)
+    : region_(std::move(region)), cursor_(region_.bytes->OpenCursor()), read_ahead_(read_ahead) {}
+
+std::string_view RegionReader::Fill(std::int64_t begin, std::int64_t length) {
+  if (!region_.Holds(begin, length)) {
+    region_.Fail(Cat("truncated: it ends after ", Count(region_.size(), "byte"),
+                     ", within a field at offset ", Count(begin)));
+  }
+  // What is already buffered is not read again: that would restart a compressed stream.
+  const bool continues = begin >= buffer_begin_ && begin - buffer_begin_ < std::ssize(buffer_);
+  buffer_.erase(0, continues ? begin - buffer_begin_ : std::string::npos);
+  const std::int64_t kept = std::ssize(buffer_);
+  buffer_begin_ = begin;
+  buffer_.resize(std::clamp(read_ahead_, length, region_.size() - begin));
+  cursor_->Read(begin + kept, std::as_writable_bytes(std::span(buffer_)).subspan(kept));
+  return std::string_view(buffer_).substr(0, length);
+}
+
+}  // namespace ckptest::detail

@@ -1,0 +1,74 @@
+// Bytes that know where they came from, for parsers of formats that nest:
+//
+//   const Region blob = Region::Whole(file).Slice(offset, length).Labelled("chunk 3");
+//   RegionReader reader(blob);
+//   if (reader.View(0, 2) != "PK") blob.Fail("not a zip");  // "<path>: chunk 3: not a zip"
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "io/byte_source.h"
+#include "io/file.h"
+
+namespace ckptest::detail {
+
+struct Region {
+  FilePtr file = {};
+  Bytes bytes = {};
+  std::optional<std::int64_t> offset = {};  // In `file`, if the bytes lie there as they are.
+  std::string label = {};                   // Escaped. Empty for a whole file.
+
+  static Region Whole(const FilePtr& file);
+
+  std::int64_t size() const { return bytes->size(); }
+  bool Holds(std::int64_t begin, std::int64_t length) const {
+    return begin >= 0 && length >= 0 && begin <= size() && length <= size() - begin;
+  }
+
+  Region Slice(std::int64_t begin, std::int64_t length) const;  // Of a range that it Holds.
+  Region Labelled(std::string_view part) const;                 // Adds to the label.
+  Region DecodedAs(Bytes decoded) const;                        // Other bytes, made from these.
+
+  std::string Describe(std::string_view cause) const;    // "<path>: <label>: <cause>"
+  [[noreturn]] void Fail(std::string_view cause) const;  // Throws that as an ArtifactError.
+};
+
+// Serves the small reads of a parser from a buffer.
+class RegionReader {
+ public:
+  explicit RegionReader(Region region, std::int64_t read_ahead = 1024);
+
+  const Region& region() const { return region_; }
+
+  // Valid until the next call. Throws ArtifactError if the region ends too soon.
+  std::string_view View(std::int64_t begin, std::int64_t length) {
+    const std::int64_t skip = begin - buffer_begin_;
+    if (skip < 0 || length < 0 || length > std::ssize(buffer_) - skip) return Fill(begin, length);
+    return {buffer_.data() + skip, static_cast<std::size_t>(length)};
+  }
+
+ private:
+  std::string_view Fill(std::int64_t begin, std::int64_t length);
+
+  Region region_;
+  std::unique_ptr<ByteCursor> cursor_;
+  std::int64_t read_ahead_;
+  std::int64_t buffer_begin_ = 0;
+  std::string buffer_;
+};
+
+// Of at most eight bytes.
+inline std::uint64_t LittleEndianValue(std::string_view bytes) {
+  std::uint64_t value = 0;
+  for (std::size_t i = bytes.size(); i-- > 0;) {
+    value = value << 8 | static_cast<unsigned char>(bytes[i]);
+  }
+  return value;
+}
+
+}  // namespace ckptest::detail
