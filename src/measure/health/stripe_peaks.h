@@ -1,0 +1,15 @@
+// The inner loop of the health check.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace ckptest::detail {
+
+inline constexpr std::int64_t kStripeValues = 256;
+
+// Gives the largest magnitude in each stripe of `values`, which is not finite if any value is not.
+// `values` is a whole number of stripes. Returns how many values are zero.
+std::int64_t FindStripePeaks(std::span<const float> values, float* peaks);
+
+}  // namespace ckptest::detail

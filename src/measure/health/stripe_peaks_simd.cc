@@ -1,0 +1,48 @@
+#include "measure/health/stripe_peaks.h"
+
+#include <bit>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "measure/health/stripe_peaks_simd.cc"
+#include <hwy/foreach_target.h>
+// foreach_target.h must come first.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace ckptest::detail::HWY_NAMESPACE {
+
+// Without their signs, floats are ordered as their bits are, with NaN above infinity.
+std::int64_t FindStripePeaksKernel(const float* values, std::size_t count, float* peaks) {
+  namespace hn = hwy::HWY_NAMESPACE;
+  const hn::CappedTag<std::int32_t, 16> d;
+  const hn::Rebind<float, decltype(d)> floats;
+  const std::size_t lanes = hn::Lanes(d);
+  const auto one = hn::Set(d, 1);
+  auto nonzeros = hn::Zero(d);
+  for (std::size_t stripe = 0; stripe < count; stripe += kStripeValues) {
+    auto peak = hn::Zero(d);
+    for (std::size_t i = stripe; i < stripe + kStripeValues; i += 2 * lanes) {
+      const auto a = hn::BitCast(d, hn::Abs(hn::LoadU(floats, values + i)));
+      const auto b = hn::BitCast(d, hn::Abs(hn::LoadU(floats, values + i + lanes)));
+      peak = hn::Max(peak, hn::Max(a, b));
+      nonzeros = hn::Add(nonzeros, hn::Add(hn::Min(a, one), hn::Min(b, one)));
+    }
+    *peaks++ = std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(d, peak)));
+  }
+  return static_cast<std::int64_t>(count) - hn::GetLane(hn::SumOfLanes(d, nonzeros));
+}
+
+}  // namespace ckptest::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ckptest::detail {
+
+HWY_EXPORT(FindStripePeaksKernel);
+
+std::int64_t FindStripePeaks(std::span<const float> values, float* peaks) {
+  return HWY_DYNAMIC_DISPATCH(FindStripePeaksKernel)(values.data(), values.size(), peaks);
+}
+
+}  // namespace ckptest::detail
+#endif
