@@ -1,0 +1,88 @@
+#include "measure/locks/lock_comparison.h"
+
+#include <utility>
+
+#include "ckptest/digest.h"
+#include "dtypes/dtype_table.h"
+#include "io/sha256.h"
+#include "tensor/data.h"
+#include "tensor/scan.h"
+
+namespace ckptest::detail {
+namespace {
+
+struct LockDigest {
+  Sha256Hasher hasher;
+
+  void Absorb(const Chunk& chunk) { hasher.Update(chunk.bytes[0]); }
+};
+
+}  // namespace
+
+LockPairing PairWithLock(const Checkpoint& actual, const Lock& lock) {
+  const LockData& data = DataOf(lock);
+  LockPairing pairing;
+  for (const CheckpointEntry& entry : DataOf(actual).entries) {
+    if (const LockedTensor* locked = data.Find(entry.name)) {
+      const Tensor tensor = entry.Resolve();
+      pairing.pairs.push_back({entry.name, locked, tensor.dtype(), tensor.shape()});
+    } else {
+      pairing.unexpected.push_back(entry.name);
+    }
+  }
+  for (const std::string& name : data.names) {
+    if (!actual.contains(name)) pairing.missing.push_back(name);
+  }
+  return pairing;
+}
+
+std::vector<LockedPair> ChangedSinceLock(const Checkpoint& actual,
+                                         std::span<const LockedPair> pairs) {
+  std::vector<bool> same(pairs.size());
+  Scan<LockDigest>(
+      pairs.size(),
+      [&](std::size_t i) -> std::optional<ScanJob<LockDigest>> {
+        const Tensor tensor = actual.at(pairs[i].name);
+        BytesOf(tensor);  // One that cannot be read throws, whatever its dtype.
+        if (pairs[i].dtype != pairs[i].locked->dtype) return std::nullopt;
+        return ScanJob<LockDigest>{{tensor}, {}};
+      },
+      [&](std::size_t i, LockDigest& total) {
+        same[i] = total.hasher.Finish() == pairs[i].locked->sha256;
+      });
+  std::vector<LockedPair> changed;
+  for (std::size_t i = 0; i < pairs.size(); ++i) {
+    if (!same[i]) changed.push_back(pairs[i]);
+  }
+  return changed;
+}
+
+Sketch SketchOf(const Tensor& tensor) {
+  return ScanOne({tensor}, SketchSums(tensor.dtype())).sketch();
+}
+
+std::vector<PairSums> EstimateAgainstLock(const Checkpoint& actual,
+                                          std::span<const LockedPair> pairs) {
+  std::vector<PairSums> estimates(pairs.size());
+  Scan<SketchSums>(
+      pairs.size(),
+      [&](std::size_t i) {
+        const Tensor tensor = actual.at(pairs[i].name);
+        estimates[i].count = tensor.size();
+        return ScanJob<SketchSums>{{tensor}, SketchSums(tensor.dtype())};
+      },
+      [&](std::size_t i, SketchSums& total) {
+        estimates[i].Merge(EstimatePair(total.sketch(), pairs[i].locked->sketch));
+      });
+  return estimates;
+}
+
+std::optional<PairSums> MeasureAgainstDigest(const Tensor& actual, const LockedTensor& locked) {
+  const bool same_dtype = actual.dtype() == locked.dtype;
+  if (!same_dtype && Info(locked.dtype).kind != DTypeKind::kFloat) return std::nullopt;
+  const Tensor candidate = same_dtype ? actual : actual.Cast(locked.dtype);
+  if (Sha256(candidate) != locked.sha256) return std::nullopt;
+  return MeasurePair(actual, candidate);
+}
+
+}  // namespace ckptest::detail
