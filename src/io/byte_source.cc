@@ -1,0 +1,100 @@
+#include "io/byte_source.h"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+namespace ckptest::detail {
+namespace {
+
+std::atomic<std::uint64_t> borrowed_reads = 0;
+
+class MemorySource final : public ByteSource {
+ public:
+  // With no owner, the bytes are borrowed.
+  MemorySource(std::span<const std::byte> bytes, std::shared_ptr<const void> owner)
+      : bytes_(bytes), owner_(std::move(owner)) {}
+
+  std::int64_t size() const override { return std::ssize(bytes_); }
+
+  std::unique_ptr<ByteCursor> OpenCursor() const override {
+    if (!owner_) ++borrowed_reads;
+    return std::make_unique<Cursor>(bytes_);
+  }
+
+ private:
+  class Cursor final : public ByteCursor {
+   public:
+    explicit Cursor(std::span<const std::byte> bytes) : bytes_(bytes) {}
+    void Read(std::int64_t offset, std::span<std::byte> out) override {
+      std::copy_n(bytes_.data() + offset, out.size(), out.data());
+    }
+
+   private:
+    std::span<const std::byte> bytes_;
+  };
+
+  std::span<const std::byte> bytes_;
+  std::shared_ptr<const void> owner_;
+};
+
+class SubrangeSource final : public ByteSource {
+ public:
+  SubrangeSource(Bytes whole, std::int64_t start, std::int64_t length)
+      : whole_(std::move(whole)), start_(start), length_(length) {}
+
+  std::int64_t size() const override { return length_; }
+  ReadPattern pattern() const override { return whole_->pattern(); }
+
+  std::unique_ptr<ByteCursor> OpenCursor() const override {
+    return std::make_unique<Cursor>(whole_->OpenCursor(), start_);
+  }
+
+ private:
+  class Cursor final : public ByteCursor {
+   public:
+    Cursor(std::unique_ptr<ByteCursor> whole, std::int64_t start)
+        : whole_(std::move(whole)), start_(start) {}
+    void Read(std::int64_t offset, std::span<std::byte> out) override {
+      whole_->Read(start_ + offset, out);
+    }
+
+   private:
+    std::unique_ptr<ByteCursor> whole_;
+    std::int64_t start_;
+  };
+
+  Bytes whole_;
+  std::int64_t start_;
+  std::int64_t length_;
+};
+
+template <class T>
+Bytes OwnVector(std::vector<T> items) {
+  const auto owner = std::make_shared<const std::vector<T>>(std::move(items));
+  return std::make_shared<MemorySource>(std::as_bytes(std::span(*owner)), owner);
+}
+
+}  // namespace
+
+Bytes OwnedBytes(std::vector<std::byte> bytes) { return OwnVector(std::move(bytes)); }
+Bytes OwnedBytes(std::vector<double> values) { return OwnVector(std::move(values)); }
+
+Bytes BorrowedBytes(std::span<const std::byte> bytes) {
+  return std::make_shared<MemorySource>(bytes, nullptr);
+}
+
+Bytes Subrange(Bytes source, std::int64_t offset, std::int64_t length) {
+  if (offset == 0 && length == source->size()) return source;
+  return std::make_shared<SubrangeSource>(std::move(source), offset, length);
+}
+
+std::string ReadString(const ByteSource& source, std::int64_t offset, std::int64_t length) {
+  std::string text(length, '\0');
+  if (length > 0) source.OpenCursor()->Read(offset, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+std::uint64_t BorrowedReadCount() { return borrowed_reads; }
+
+}  // namespace ckptest::detail

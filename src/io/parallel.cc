@@ -1,0 +1,126 @@
+#include "io/parallel.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <cstdint>
+#include <cstdlib>
+#include <exception>
+#include <fstream>
+#include <mutex>
+#include <string_view>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "ckptest/error.h"
+#include "report/text.h"
+
+namespace ckptest::detail {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+thread_local bool inside_parallel_loop = false;
+
+// A container may see every core of its host, and be allowed the time of two.
+int CgroupCoreQuota() {
+  std::ifstream limits("/sys/fs/cgroup/cpu.max");
+  limits.imbue(std::locale::classic());
+  std::int64_t quota = 0;
+  std::int64_t period = 0;
+  if (!(limits >> quota >> period) || quota <= 0 || period <= 0) return kMaxThreads;
+  return static_cast<int>(std::min<std::int64_t>((quota + period - 1) / period, kMaxThreads));
+}
+
+int UsableCores() {
+  static const int quota = CgroupCoreQuota();
+  cpu_set_t allowed;
+  const int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                        ? CPU_COUNT(&allowed)
+                        : static_cast<int>(std::thread::hardware_concurrency());
+  return std::clamp(cores, 1, quota);
+}
+
+int ParseThreadCount(std::string_view text) {
+  int count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || end != text.data() + text.size() || count < 1 ||
+      count > kMaxThreads) {
+    throw UsageError(
+        Cat("CKPTEST_THREADS is ", Quoted(text), "; it must be a number from 1 to ", kMaxThreads));
+  }
+  return count;
+}
+
+class SharedLoop {
+ public:
+  SharedLoop(std::size_t count, const std::function<void(std::size_t, int)>& body)
+      : count_(count), body_(body) {}
+
+  void Work(int worker) {
+    inside_parallel_loop = true;
+    for (std::size_t index = next_++; index < count_; index = next_++) {
+      try {
+        body_(index, worker);
+      } catch (...) {
+        Fail(index);
+      }
+    }
+    inside_parallel_loop = false;
+  }
+
+  void RethrowFailure() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  void Fail(std::size_t index) {
+    next_ = count_;
+    const std::lock_guard lock(mutex_);
+    if (failure_ && failed_index_ < index) return;
+    failure_ = std::current_exception();
+    failed_index_ = index;
+  }
+
+  std::size_t count_;
+  const std::function<void(std::size_t, int)>& body_;
+  std::atomic<std::size_t> next_ = 0;
+  std::mutex mutex_;
+  std::exception_ptr failure_;
+  std::size_t failed_index_ = 0;
+};
+
+}  // namespace
+
+int ThreadCount() {
+  if (inside_parallel_loop) return 1;
+  const char* setting = std::getenv("CKPTEST_THREADS");
+  return setting != nullptr && *setting != '\0' ? ParseThreadCount(setting) : UsableCores();
+}
+
+void ParallelFor(std::size_t count, const std::function<void(std::size_t, int)>& body,
+                 int max_workers) {
+  const auto workers = std::min<std::size_t>(count, std::min(ThreadCount(), max_workers));
+  if (workers <= 1) {
+    for (std::size_t index = 0; index < count; ++index) body(index, 0);
+    return;
+  }
+  SharedLoop loop(count, body);
+  std::vector<std::thread> threads;
+  threads.reserve(workers);
+  try {
+    for (int worker = 1; worker < static_cast<int>(workers); ++worker) {
+      threads.emplace_back(&SharedLoop::Work, &loop, worker);
+    }
+  } catch (const std::system_error&) {
+    // The system has no more threads to give; those that started do all the work.
+  }
+  loop.Work(0);
+  for (std::thread& thread : threads) thread.join();
+  loop.RethrowFailure();
+}
+
+}  // namespace ckptest::detail
