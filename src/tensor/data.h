@@ -43,7 +43,11 @@ struct CheckpointData {
   std::vector<std::shared_ptr<const Artifact>> artifacts = {};
 
   const CheckpointEntry* Find(std::string_view name) const;
+  void AddArtifact(const std::shared_ptr<const Artifact>& artifact);  // Unless null, or there.
 };
+
+bool HoldsValue(const Tensor& tensor);
+bool HoldsValue(const Checkpoint& checkpoint);
 
 // These throw UsageError for a default-constructed value.
 const TensorData& DataOf(const Tensor& tensor);
@@ -55,6 +59,9 @@ std::weak_ptr<const void> IdentityOf(const Checkpoint& checkpoint);
 
 Tensor MakeTensor(TensorData data);
 Checkpoint MakeCheckpoint(CheckpointData data);
+
+// The start of a view of `source`: its origin without the offset, and no bytes yet.
+TensorData DeriveFrom(const Tensor& source, DType dtype, Shape shape);
 
 // The tensor's bytes. Throws ArtifactError if it is unsupported.
 const Bytes& BytesOf(const Tensor& tensor);

@@ -50,6 +50,13 @@ void ForEachPiece(DType dtype, const Chunk& chunk, const Visit& visit) {
   }
 }
 
+// The same in floats where they hold the dtype exactly, and else in doubles.
+template <class Visit>
+void ForEachPieceOfAnyType(DType dtype, const Chunk& chunk, const Visit& visit) {
+  if (Info(dtype).to_float != nullptr) return ForEachPiece<float>(dtype, chunk, visit);
+  ForEachPiece<double>(dtype, chunk, visit);
+}
+
 // The same for two inputs: visit(first, left, right).
 template <class Value, class Visit>
 void ForEachPiecePair(DType left, DType right, const Chunk& chunk, const Visit& visit) {

@@ -24,10 +24,11 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
-#include "ckptest/tensor.h"
+#include "ckptest/checkpoint.h"
 
 namespace ckptest::detail {
 
@@ -122,6 +123,23 @@ void Scan(std::size_t count,
     if (!job) return nullptr;
     return std::make_unique<TypedJob<Accumulator>>(std::move(*job), index, finish);
   });
+}
+
+// One accumulator for each tensor, in name order. `start` makes it from the tensor.
+template <class Accumulator>
+std::vector<Accumulator> ScanEach(const Checkpoint& checkpoint,
+                                  const std::function<Accumulator(const Tensor&)>& start) {
+  const std::vector<std::string> names = checkpoint.names();
+  std::vector<Accumulator> totals;
+  totals.reserve(names.size());
+  Scan<Accumulator>(
+      names.size(),
+      [&](std::size_t i) {
+        const Tensor tensor = checkpoint.at(names[i]);
+        return ScanJob<Accumulator>{{tensor}, start(tensor)};
+      },
+      [&](std::size_t, Accumulator& total) { totals.push_back(std::move(total)); });
+  return totals;
 }
 
 template <class Accumulator>

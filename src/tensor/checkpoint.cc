@@ -1,0 +1,167 @@
+#include "ckptest/checkpoint.h"
+
+#include <algorithm>
+#include <ostream>
+#include <utility>
+
+#include "dtypes/dtype_table.h"
+#include "report/names.h"
+#include "report/text.h"
+#include "tensor/data.h"
+#include "tensor/name_views.h"
+
+namespace ckptest {
+
+using detail::Cat;
+using detail::CheckpointData;
+using detail::CheckpointEntry;
+using detail::DataOf;
+
+namespace {
+
+Checkpoint Picked(const Checkpoint& checkpoint, detail::Picks picks) {
+  const CheckpointData& source = DataOf(checkpoint);
+  CheckpointData data = {{}, source.artifacts};
+  data.entries.reserve(picks.size());
+  for (detail::Pick& pick : picks) {
+    const CheckpointEntry& entry = source.entries[pick.index];
+    data.entries.push_back({std::move(pick.name), entry.tensor, entry.make});
+  }
+  return detail::MakeCheckpoint(std::move(data));
+}
+
+void AddArtifactOf(const std::string& name, const Tensor& tensor, CheckpointData& data) {
+  if (!detail::HoldsValue(tensor)) {
+    throw UsageError(Cat("the Tensor for ", detail::Quoted(name), " was never given a value"));
+  }
+  if (const auto& origin = DataOf(tensor).origin) data.AddArtifact(origin->artifact);
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint(std::map<std::string, Tensor> tensors) {
+  CheckpointData data;
+  data.entries.reserve(tensors.size());
+  for (auto& [name, tensor] : tensors) {
+    AddArtifactOf(name, tensor, data);
+    data.entries.push_back({name, std::move(tensor)});
+  }
+  *this = detail::MakeCheckpoint(std::move(data));
+}
+
+std::vector<std::string> Checkpoint::names() const {
+  std::vector<std::string> names;
+  names.reserve(DataOf(*this).entries.size());
+  for (const CheckpointEntry& entry : DataOf(*this).entries) names.push_back(entry.name);
+  return names;
+}
+
+bool Checkpoint::contains(std::string_view name) const {
+  return DataOf(*this).Find(name) != nullptr;
+}
+
+Tensor Checkpoint::at(std::string_view name) const {
+  const CheckpointData& data = DataOf(*this);
+  if (const CheckpointEntry* entry = data.Find(name)) return entry->Resolve();
+  throw UsageError(
+      Cat("no tensor is named ", detail::Quoted(name),
+          data.artifacts.empty() ? "" : " in " + detail::PathText(data.artifacts[0]->path),
+          detail::SuggestNames(name, names())));
+}
+
+Checkpoint Checkpoint::Under(std::string_view prefix) const {
+  return Picked(*this, detail::PickUnder(names(), prefix));
+}
+
+Checkpoint Checkpoint::Select(std::string_view glob) const { return Select({glob}); }
+
+Checkpoint Checkpoint::Select(std::initializer_list<std::string_view> globs) const {
+  return Picked(*this, detail::PickMatching(names(), globs));
+}
+
+Checkpoint Checkpoint::Except(std::string_view glob) const { return Except({glob}); }
+
+Checkpoint Checkpoint::Except(std::initializer_list<std::string_view> globs) const {
+  return Picked(*this, detail::PickExcept(names(), globs));
+}
+
+Checkpoint Checkpoint::StripPrefixes(std::vector<std::string> prefixes) const {
+  return Picked(*this, detail::PickStripped(names(), prefixes));
+}
+
+Checkpoint Checkpoint::Renamed(std::function<std::string(const std::string&)> rename) const {
+  return Picked(*this, detail::PickRenamed(names(), rename));
+}
+
+Checkpoint Checkpoint::SharedWith(const Checkpoint& other) const {
+  return Picked(*this, detail::PickShared(names(), other.names()));
+}
+
+Checkpoint Checkpoint::With(std::string name, Tensor tensor) const {
+  CheckpointData data = DataOf(*this);
+  AddArtifactOf(name, tensor, data);
+  auto place =
+      std::partition_point(data.entries.begin(), data.entries.end(),
+                           [&](const CheckpointEntry& entry) { return entry.name < name; });
+  if (place == data.entries.end() || place->name != name) place = data.entries.emplace(place);
+  *place = {std::move(name), std::move(tensor)};
+  return detail::MakeCheckpoint(std::move(data));
+}
+
+Checkpoint Checkpoint::Cast(DType dtype) const {
+  using detail::DTypeKind;
+  if (detail::Info(dtype).kind != DTypeKind::kFloat) {
+    throw UsageError(Cat("cannot cast to ", Name(dtype), ", which is not a float type"));
+  }
+  return detail::ViewEach(*this, [dtype](const std::string&, const Tensor& tensor) {
+    const DTypeKind kind = detail::Info(tensor.dtype()).kind;
+    return kind == DTypeKind::kFloat || kind == DTypeKind::kQuantised ? tensor.Cast(dtype) : tensor;
+  });
+}
+
+Checkpoint Checkpoint::Map(std::function<double(double)> function) const {
+  if (!function) throw UsageError("Map needs a function");
+  // Shared, so that whatever the function holds is not copied for each tensor.
+  const auto shared = std::make_shared<const std::function<double(double)>>(std::move(function));
+  return detail::ViewEach(*this, [shared](const std::string&, const Tensor& tensor) {
+    return tensor.Map([shared](double value) { return (*shared)(value); });
+  });
+}
+
+Checkpoint Checkpoint::MapTensors(
+    std::function<Tensor(const std::string&, const Tensor&)> function) const {
+  if (!function) throw UsageError("MapTensors needs a function");
+  const auto shared = std::make_shared<const detail::TensorView>(std::move(function));
+  CheckpointData data = {{}, DataOf(*this).artifacts};
+  for (const CheckpointEntry& entry : DataOf(*this).entries) {
+    const auto make = [shared, entry] {
+      Tensor result = (*shared)(entry.name, entry.Resolve());
+      if (detail::HoldsValue(result)) return result;
+      throw UsageError(
+          Cat("the MapTensors callback gave no value for ", detail::Quoted(entry.name)));
+    };
+    data.entries.push_back({entry.name, {}, make});
+  }
+  return detail::MakeCheckpoint(std::move(data));
+}
+
+std::ostream& operator<<(std::ostream& out, const Checkpoint& checkpoint) {
+  if (!detail::HoldsValue(checkpoint)) return out << "a Checkpoint with no value";
+  const CheckpointData& data = DataOf(checkpoint);
+  std::string contents = detail::Count(std::ssize(data.entries), "tensor");
+  std::int64_t bytes = 0;
+  for (const CheckpointEntry& entry : data.entries) {
+    const detail::Bytes source = entry.make ? nullptr : DataOf(entry.tensor).bytes;
+    if (!source || __builtin_add_overflow(bytes, source->size(), &bytes)) {
+      bytes = 0;
+      break;
+    }
+  }
+  if (bytes > 0) contents += ", " + detail::ByteSize(bytes);
+  if (data.artifacts.empty()) return out << "a checkpoint (" << contents << ')';
+  const detail::Artifact& artifact = *data.artifacts[0];
+  return out << detail::PathText(artifact.path) << " (" << artifact.format << ", " << contents
+             << ')';
+}
+
+}  // namespace ckptest

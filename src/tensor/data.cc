@@ -1,0 +1,97 @@
+#include "tensor/data.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "report/text.h"
+
+namespace ckptest::detail {
+namespace {
+
+thread_local std::uint64_t tensors_made = 0;
+
+}  // namespace
+
+// The one friend of Tensor and Checkpoint.
+struct Access {
+  template <class Value>
+  static auto& Pointer(Value& value) {
+    return value.data_;
+  }
+};
+
+Tensor CheckpointEntry::Resolve() const {
+  if (!make) return tensor;
+  ++tensors_made;
+  return make();
+}
+
+const CheckpointEntry* CheckpointData::Find(std::string_view name) const {
+  const auto entry = std::partition_point(entries.begin(), entries.end(),
+                                          [&](const CheckpointEntry& e) { return e.name < name; });
+  return entry != entries.end() && entry->name == name ? &*entry : nullptr;
+}
+
+const TensorData& DataOf(const Tensor& tensor) {
+  if (!HoldsValue(tensor)) throw UsageError("this Tensor was never given a value");
+  return *Access::Pointer(tensor);
+}
+
+const CheckpointData& DataOf(const Checkpoint& checkpoint) {
+  if (!HoldsValue(checkpoint)) throw UsageError("this Checkpoint was never given a value");
+  return *Access::Pointer(checkpoint);
+}
+
+bool HoldsValue(const Tensor& tensor) { return Access::Pointer(tensor) != nullptr; }
+bool HoldsValue(const Checkpoint& checkpoint) { return Access::Pointer(checkpoint) != nullptr; }
+
+std::weak_ptr<const void> IdentityOf(const Tensor& tensor) { return Access::Pointer(tensor); }
+
+std::weak_ptr<const void> IdentityOf(const Checkpoint& checkpoint) {
+  return Access::Pointer(checkpoint);
+}
+
+Tensor MakeTensor(TensorData data) {
+  Tensor tensor;
+  Access::Pointer(tensor) = std::make_shared<const TensorData>(std::move(data));
+  return tensor;
+}
+
+Checkpoint MakeCheckpoint(CheckpointData data) {
+  Checkpoint checkpoint;
+  Access::Pointer(checkpoint) = std::make_shared<const CheckpointData>(std::move(data));
+  return checkpoint;
+}
+
+TensorData DeriveFrom(const Tensor& source, DType dtype, Shape shape) {
+  const TensorData& from = DataOf(source);
+  TensorData data = {.dtype = dtype, .shape = std::move(shape), .unsupported = from.unsupported};
+  data.origin = from.origin;
+  if (data.origin) data.origin->offset.reset();
+  return data;
+}
+
+void CheckpointData::AddArtifact(const std::shared_ptr<const Artifact>& artifact) {
+  if (artifact && std::find(artifacts.rbegin(), artifacts.rend(), artifact) == artifacts.rend()) {
+    artifacts.push_back(artifact);
+  }
+}
+
+const Bytes& BytesOf(const Tensor& tensor) {
+  const TensorData& data = DataOf(tensor);
+  if (!data.bytes) throw ArtifactError(data.unsupported);
+  return data.bytes;
+}
+
+void RequireTensors(const Checkpoint& checkpoint, std::string_view what) {
+  const CheckpointData& data = DataOf(checkpoint);
+  if (!data.entries.empty()) return;
+  throw UsageError(
+      Cat(what, " has nothing to check: ",
+          data.artifacts.empty() ? "the checkpoint" : PathText(data.artifacts[0]->path),
+          " is empty, with no tensors"));
+}
+
+std::uint64_t TensorsMadeOnThisThread() { return tensors_made; }
+
+}  // namespace ckptest::detail

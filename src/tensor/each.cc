@@ -1,0 +1,106 @@
+// Views on every tensor of one checkpoint, or of several in step.
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "report/findings.h"
+#include "report/text.h"
+#include "tensor/data.h"
+
+namespace ckptest::detail {
+namespace {
+
+void RequireSameNames(std::string_view what, const Checkpoint& first, const Checkpoint& other) {
+  const std::vector<std::string> wanted = first.names();
+  const std::vector<std::string> found = other.names();
+  if (wanted == found) return;
+  std::vector<std::string> only_first;
+  std::vector<std::string> only_other;
+  std::set_difference(wanted.begin(), wanted.end(), found.begin(), found.end(),
+                      std::back_inserter(only_first));
+  std::set_difference(found.begin(), found.end(), wanted.begin(), wanted.end(),
+                      std::back_inserter(only_other));
+  throw UsageError(
+      Cat(what, " needs operands with the same names, and beside the first, another has these",
+          ListMissingAndUnexpected(std::move(only_first), std::move(only_other))));
+}
+
+void NoteShapeClash(const std::string& name, const std::vector<Tensor>& tensors,
+                    std::vector<Finding>& clashes) {
+  const TensorData& first = DataOf(tensors[0]);
+  for (const Tensor& other : tensors) {
+    if (DataOf(other).shape != first.shape || other.size() != tensors[0].size()) {
+      clashes.push_back({name, Cat(TypeText(first.dtype, first.shape), " and ",
+                                   TypeText(other.dtype(), other.shape()))});
+      return;
+    }
+  }
+}
+
+void RequireNoClash(std::string_view what, const std::vector<Finding>& clashes) {
+  if (clashes.empty()) return;
+  throw UsageError(
+      Cat(what, " needs operands with the same shapes, and these differ", ListFindings(clashes)));
+}
+
+std::vector<Tensor> ResolveRow(const std::vector<Checkpoint>& operands, std::size_t index) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(operands.size());
+  for (const Checkpoint& operand : operands) {
+    tensors.push_back(DataOf(operand).entries[index].Resolve());
+  }
+  return tensors;
+}
+
+// What the entries that are made on demand share.
+struct Zip {
+  std::string what;
+  std::vector<Checkpoint> operands;
+  TensorsView view;
+
+  Tensor Make(std::size_t index) const {
+    const std::string& name = DataOf(operands[0]).entries[index].name;
+    const std::vector<Tensor> tensors = ResolveRow(operands, index);
+    std::vector<Finding> clashes;
+    NoteShapeClash(name, tensors, clashes);
+    RequireNoClash(what, clashes);
+    return view(name, tensors);
+  }
+};
+
+}  // namespace
+
+Checkpoint ViewEach(const Checkpoint& checkpoint, const TensorView& view) {
+  return ZipEach("", {checkpoint}, [view](const std::string& name, const std::vector<Tensor>& one) {
+    return view(name, one[0]);
+  });
+}
+
+Checkpoint ZipEach(std::string_view what, const std::vector<Checkpoint>& operands,
+                   const TensorsView& view) {
+  CheckpointData data;
+  for (const Checkpoint& operand : operands) {
+    if (&operand != operands.data()) RequireSameNames(what, operands[0], operand);
+    for (const auto& artifact : DataOf(operand).artifacts) data.AddArtifact(artifact);
+  }
+  const auto zip = std::make_shared<const Zip>(Zip{std::string(what), operands, view});
+  const std::vector<CheckpointEntry>& entries = DataOf(operands.at(0)).entries;
+  std::vector<Finding> clashes;
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    CheckpointEntry& entry = data.entries.emplace_back();
+    entry.name = entries[index].name;
+    if (std::any_of(operands.begin(), operands.end(), [&](const Checkpoint& operand) {
+          return DataOf(operand).entries[index].make != nullptr;
+        })) {
+      entry.make = [zip, index] { return zip->Make(index); };
+      continue;
+    }
+    const std::vector<Tensor> tensors = ResolveRow(operands, index);
+    NoteShapeClash(entry.name, tensors, clashes);
+    if (clashes.empty()) entry.tensor = view(entry.name, tensors);
+  }
+  RequireNoClash(what, clashes);
+  return MakeCheckpoint(std::move(data));
+}
+
+}  // namespace ckptest::detail
