@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <vector>
 
 #include "ckptest/checkpoint.h"
@@ -21,6 +22,8 @@ struct ValueStats {
   long double squares = 0;
 
   void Absorb(const Chunk& chunk);
+  void Add(std::span<const float> piece);  // At most kPieceValues values.
+  void Add(std::span<const double> piece);
   void Merge(const ValueStats& later);
   Summary summary() const;
 };

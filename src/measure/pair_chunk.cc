@@ -1,0 +1,166 @@
+#include "measure/pair_chunk.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace ckptest::detail {
+namespace {
+
+bool SumsAreFinite(const LaneSums& sums) {
+  return std::isfinite(sums.diff_squares + sums.actual_squares + sums.reference_squares);
+}
+
+// Whether the squares that underflowed are negligible beside that of the largest value.
+bool EscapesUnderflow(double max_abs, double floor) { return max_abs == 0 || max_abs >= floor; }
+
+bool IsWiderThanDouble(DType dtype) { return dtype == DType::kI64 || dtype == DType::kU64; }
+
+void AddExactly(const ValuePair& pair, PairSums& sums) {
+  const long double a = pair.actual;
+  const long double r = pair.reference;
+  if (!std::isfinite(a) || !std::isfinite(r)) {
+    if (sums.finite()) sums.first_nonfinite = pair;
+    sums.actual_nonfinite += std::isfinite(a) ? 0 : 1;
+    sums.reference_nonfinite += std::isfinite(r) ? 0 : 1;
+    return;
+  }
+  sums.diff_squares += (a - r) * (a - r);
+  sums.actual_squares += a * a;
+  sums.reference_squares += r * r;
+  sums.dot += a * r;
+  sums.reference_max_abs = std::max(sums.reference_max_abs, static_cast<double>(std::abs(r)));
+  if (std::abs(a - r) > sums.max_abs) {
+    sums.max_abs = std::abs(a - r);
+    sums.worst = pair;
+  }
+}
+
+}  // namespace
+
+PairChunk::PairChunk(DType actual, DType reference, const Chunk& chunk)
+    : actual_(Info(actual)),
+      reference_(Info(reference)),
+      chunk_(chunk),
+      is_fused_(actual == reference &&
+                (actual == DType::kF32 || actual == DType::kF16 || actual == DType::kBF16)),
+      floats_(actual, reference, chunk),
+      doubles_(actual, reference, chunk) {}
+
+PairChunk::Range PairChunk::Sum(std::int64_t first, std::int64_t count) {
+  const std::int64_t run = is_fused_ ? kMaxKernelValues : kPieceValues;
+  Range range;
+  for (const std::int64_t end = first + count; first < end;) {
+    const std::int64_t length = std::min(end - first, run - first % run);
+    AddRun(first, length, range);
+    first += length;
+  }
+  return range;
+}
+
+void PairChunk::AddRun(std::int64_t first, std::int64_t count, Range& range) {
+  std::optional<LaneSums> lanes = TryF32(first, count);
+  if (const std::int64_t head = kPieceValues - first % kPieceValues; !lanes && count > head) {
+    AddRun(first, head, range);
+    return AddRun(first + head, count - head, range);
+  }
+  if (!lanes) lanes = TryF64(first, count);
+
+  PairSums& sums = range.sums;
+  const long double max_before = sums.max_abs;
+  if (lanes) {
+    sums.count += count;
+    sums.diff_squares += lanes->diff_squares;
+    sums.actual_squares += lanes->actual_squares;
+    sums.reference_squares += lanes->reference_squares;
+    sums.dot += lanes->dot;
+    sums.max_abs = std::max<long double>(sums.max_abs, lanes->max_abs);
+    sums.reference_max_abs = std::max(sums.reference_max_abs, lanes->reference_max_abs);
+  } else {
+    sums.Merge(SumExactly(first, count));
+  }
+  if (sums.max_abs > max_before) {
+    range.worst_run_first = first;
+    range.worst_run_count = count;
+  }
+}
+
+std::optional<LaneSums> PairChunk::TryF32(std::int64_t first, std::int64_t count) {
+  if (actual_.to_float == nullptr || reference_.to_float == nullptr) return std::nullopt;
+  LaneSums sums;
+  if (is_fused_) {
+    const std::int64_t offset = first * actual_.block_bytes;
+    sums = SumInF32Lanes(actual_.dtype, chunk_.bytes[0].data() + offset,
+                         chunk_.bytes[1].data() + offset, count);
+  } else {
+    const auto [actual, reference] = floats_.At(first);
+    sums = SumInF32Lanes(DType::kF32, reinterpret_cast<const std::byte*>(actual),
+                         reinterpret_cast<const std::byte*>(reference), count);
+  }
+  // The dot product follows from the three norms, unless one side dwarfs the other.
+  const bool alike = sums.actual_squares <= 16 * sums.reference_squares &&
+                     sums.reference_squares <= 16 * sums.actual_squares;
+  if (!SumsAreFinite(sums) || !alike || !EscapesUnderflow(sums.max_abs, 1e-14) ||
+      !EscapesUnderflow(sums.reference_max_abs, 1e-14)) {
+    return std::nullopt;
+  }
+  sums.dot = (sums.actual_squares + sums.reference_squares - sums.diff_squares) / 2;
+  return sums;
+}
+
+std::optional<LaneSums> PairChunk::TryF64(std::int64_t first, std::int64_t count) {
+  const auto [actual, reference] = doubles_.At(first);
+  const LaneSums sums = SumInF64Lanes(actual, reference, count);
+  const bool lost_digits =
+      (IsWiderThanDouble(actual_.dtype) && sums.actual_max_abs >= 0x1p53) ||
+      (IsWiderThanDouble(reference_.dtype) && sums.reference_max_abs >= 0x1p53);
+  if (!SumsAreFinite(sums) || lost_digits || !EscapesUnderflow(sums.max_abs, 1e-140) ||
+      !EscapesUnderflow(sums.actual_max_abs, 1e-140) ||
+      !EscapesUnderflow(sums.reference_max_abs, 1e-140)) {
+    return std::nullopt;
+  }
+  return sums;
+}
+
+PairSums PairChunk::SumExactly(std::int64_t first, std::int64_t count) const {
+  const std::int64_t block = std::max(actual_.block_values, reference_.block_values);
+  const std::int64_t end = first + count;
+  const std::int64_t block_end = (end + block - 1) / block * block;
+  std::array<long double, kMaxBlockValues> a;
+  std::array<long double, kMaxBlockValues> r;
+  PairSums sums;
+  sums.count = count;
+  for (std::int64_t at = first - first % block; at < end; at += kMaxBlockValues) {
+    const auto size = std::min<std::size_t>(kMaxBlockValues, block_end - at);
+    Decode(actual_.dtype, chunk_.bytes[0].data() + actual_.BytesOf(at), std::span(a).first(size));
+    Decode(reference_.dtype, chunk_.bytes[1].data() + reference_.BytesOf(at),
+           std::span(r).first(size));
+    for (std::int64_t i = std::max(at, first); i < std::min(at + kMaxBlockValues, end); ++i) {
+      AddExactly({chunk_.first + i, a[i - at], r[i - at]}, sums);
+    }
+  }
+  return sums;
+}
+
+void PairChunk::Locate(Range& range) {
+  constexpr std::int64_t kFewValues = 32;
+  std::int64_t first = range.worst_run_first;
+  std::int64_t count = std::exchange(range.worst_run_count, 0);
+  if (count == 0) return;
+  // Bisection lets the kernels do the search.
+  while (count > kFewValues) {
+    const std::int64_t half = (count / 2 + kFewValues - 1) / kFewValues * kFewValues;
+    const long double front = Sum(first, half).sums.max_abs;
+    if (front >= range.sums.max_abs || front >= Sum(first + half, count - half).sums.max_abs) {
+      count = half;
+    } else {
+      first += half;
+      count -= half;
+    }
+  }
+  const PairSums exact = SumExactly(first, count);
+  range.sums.worst = exact.worst;
+  range.sums.max_abs = exact.max_abs;
+}
+
+}  // namespace ckptest::detail

@@ -1,0 +1,262 @@
+#include "measure/value_kernels.h"
+
+#include <algorithm>
+#include <cstring>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "measure/value_kernels_simd.cc"
+#include <hwy/foreach_target.h>
+
+#include "dtypes/float_loads-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ckptest::detail::HWY_NAMESPACE {
+
+// Lanes are summed in two levels, so that no f32 sum takes more than a few dozen terms.
+constexpr std::size_t kStepsPerFlush = 32;
+
+template <class Tag>
+HWY_INLINE double Total(Tag d, hn::Vec<Tag> sums) {
+  return hn::GetLane(hn::SumOfLanes(d, sums));
+}
+
+template <class Tag>
+HWY_INLINE double Largest(Tag d, hn::Vec<Tag> values) {
+  return hn::GetLane(hn::MaxOfLanes(d, values));
+}
+
+// As integers, the bits of non-negative floats have the same order; and on x86 an integer maximum
+// has a quarter of the latency, and more ports to run on.
+HWY_INLINE FloatVec MaxMagnitude(FloatVec so_far, FloatVec first, FloatVec second) {
+  const hn::RebindToSigned<FloatTag> ints;
+  const auto both = hn::Max(hn::BitCast(ints, hn::Abs(first)), hn::BitCast(ints, hn::Abs(second)));
+  return hn::BitCast(FloatTag(), hn::Max(hn::BitCast(ints, so_far), both));
+}
+
+// The fused pass, over `steps` pairs of vectors.
+template <class Format>
+HWY_INLINE void AddPairSums(const std::byte* actual, const std::byte* reference, std::size_t steps,
+                            LaneSums& sums) {
+  const FloatTag d;
+  const std::size_t step_bytes = 2 * hn::Lanes(d) * Format::kBytes;
+  const FloatVec zero = hn::Zero(d);
+  FloatVec diff_total = zero, actual_total = zero, reference_total = zero;
+  FloatVec max_abs = zero, reference_max_abs = zero;
+  while (steps > 0) {
+    FloatVec dd0 = zero, dd1 = zero, aa0 = zero, aa1 = zero, rr0 = zero, rr1 = zero;
+    const std::size_t burst = std::min(steps, kStepsPerFlush);
+    for (std::size_t i = 0; i < burst; ++i, actual += step_bytes, reference += step_bytes) {
+      FloatVec a0, a1, r0, r1;
+      Format::LoadTwo(actual, a0, a1);
+      Format::LoadTwo(reference, r0, r1);
+      aa0 = hn::MulAdd(a0, a0, aa0);
+      aa1 = hn::MulAdd(a1, a1, aa1);
+      rr0 = hn::MulAdd(r0, r0, rr0);
+      rr1 = hn::MulAdd(r1, r1, rr1);
+      const FloatVec d0 = hn::Sub(a0, r0);
+      const FloatVec d1 = hn::Sub(a1, r1);
+      dd0 = hn::MulAdd(d0, d0, dd0);
+      dd1 = hn::MulAdd(d1, d1, dd1);
+      max_abs = MaxMagnitude(max_abs, d0, d1);
+      reference_max_abs = MaxMagnitude(reference_max_abs, r0, r1);
+    }
+    diff_total = hn::Add(diff_total, hn::Add(dd0, dd1));
+    actual_total = hn::Add(actual_total, hn::Add(aa0, aa1));
+    reference_total = hn::Add(reference_total, hn::Add(rr0, rr1));
+    steps -= burst;
+  }
+  sums.diff_squares += Total(d, diff_total);
+  sums.actual_squares += Total(d, actual_total);
+  sums.reference_squares += Total(d, reference_total);
+  sums.max_abs = std::max(sums.max_abs, Largest(d, max_abs));
+  sums.reference_max_abs = std::max(sums.reference_max_abs, Largest(d, reference_max_abs));
+}
+
+template <class Format>
+void SumPairAs(const std::byte* actual, const std::byte* reference, std::size_t count,
+               LaneSums& sums) {
+  const std::size_t step_values = 2 * hn::Lanes(FloatTag());
+  const std::size_t whole_bytes = (count - count % step_values) * Format::kBytes;
+  AddPairSums<Format>(actual, reference, count / step_values, sums);
+  if (count % step_values == 0) return;
+  // Zeros on both sides add nothing to any sum.
+  alignas(64) std::byte tails[2][2 * kMaxFloatLanes * Format::kBytes] = {};
+  std::memcpy(tails[0], actual + whole_bytes, count % step_values * Format::kBytes);
+  std::memcpy(tails[1], reference + whole_bytes, count % step_values * Format::kBytes);
+  AddPairSums<Format>(tails[0], tails[1], 1, sums);
+}
+
+void SumF32Pair(DType dtype, const std::byte* actual, const std::byte* reference, std::size_t count,
+                LaneSums* sums) {
+  if (dtype == DType::kBF16) return SumPairAs<BF16Lanes>(actual, reference, count, *sums);
+  if (dtype == DType::kF16) return SumPairAs<F16Lanes>(actual, reference, count, *sums);
+  SumPairAs<F32Lanes>(actual, reference, count, *sums);
+}
+
+template <class Tag>
+HWY_INLINE std::size_t AddF64Sums(Tag d, const double* actual, const double* reference,
+                                  std::size_t count, LaneSums& sums) {
+  auto dd = hn::Zero(d), aa = dd, rr = dd, ar = dd, d_max = dd, a_max = dd, r_max = dd;
+  std::size_t i = 0;
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    const auto a = hn::LoadU(d, actual + i);
+    const auto r = hn::LoadU(d, reference + i);
+    const auto diff = hn::Sub(a, r);
+    dd = hn::MulAdd(diff, diff, dd);
+    aa = hn::MulAdd(a, a, aa);
+    rr = hn::MulAdd(r, r, rr);
+    ar = hn::MulAdd(a, r, ar);
+    d_max = hn::Max(d_max, hn::Abs(diff));
+    a_max = hn::Max(a_max, hn::Abs(a));
+    r_max = hn::Max(r_max, hn::Abs(r));
+  }
+  sums.diff_squares += Total(d, dd);
+  sums.actual_squares += Total(d, aa);
+  sums.reference_squares += Total(d, rr);
+  sums.dot += Total(d, ar);
+  sums.max_abs = std::max(sums.max_abs, Largest(d, d_max));
+  sums.actual_max_abs = std::max(sums.actual_max_abs, Largest(d, a_max));
+  sums.reference_max_abs = std::max(sums.reference_max_abs, Largest(d, r_max));
+  return i;
+}
+
+void SumF64Pair(const double* actual, const double* reference, std::size_t count, LaneSums* sums) {
+  const std::size_t done = AddF64Sums(hn::ScalableTag<double>(), actual, reference, count, *sums);
+  AddF64Sums(hn::CappedTag<double, 1>(), actual + done, reference + done, count - done, *sums);
+}
+
+template <class Tag, class Value>
+HWY_INLINE std::size_t AddStats(Tag d, const Value* values, std::size_t count, LaneStats& stats) {
+  const std::size_t lanes = hn::Lanes(d);
+  const auto zero = hn::Zero(d);
+  auto min = hn::Set(d, static_cast<Value>(stats.min));
+  auto max = hn::Set(d, static_cast<Value>(stats.max));
+  auto squares = zero, zeros = zero;
+  std::size_t i = 0;
+  while (i + lanes <= count) {
+    auto burst = zero;
+    for (std::size_t step = 0; step < kStepsPerFlush && i + lanes <= count; ++step, i += lanes) {
+      const auto v = hn::LoadU(d, values + i);
+      min = hn::Min(min, v);
+      max = hn::Max(max, v);
+      burst = hn::MulAdd(v, v, burst);
+      zeros = hn::Add(zeros, hn::IfThenElseZero(hn::Eq(v, zero), hn::Set(d, 1)));
+    }
+    squares = hn::Add(squares, burst);
+  }
+  stats.min = -Largest(d, hn::Neg(min));
+  stats.max = Largest(d, max);
+  stats.squares += Total(d, squares);
+  stats.zeros += static_cast<std::int64_t>(Total(d, zeros));
+  return i;
+}
+
+template <class Value>
+void StatsOfRun(const Value* values, std::size_t count, LaneStats& stats) {
+  stats.min = stats.max = values[0];
+  const std::size_t done = AddStats(hn::ScalableTag<Value>(), values, count, stats);
+  AddStats(hn::CappedTag<Value, 1>(), values + done, count - done, stats);
+}
+
+void F32Stats(const float* values, std::size_t count, LaneStats* stats) {
+  StatsOfRun(values, count, *stats);
+}
+
+void F64Stats(const double* values, std::size_t count, LaneStats* stats) {
+  StatsOfRun(values, count, *stats);
+}
+
+// Adding the lowest bit of the mask to a saturated field carries into the bit above it.
+bool AnySaturated(const std::byte* bytes, std::size_t size, std::uint64_t mask) {
+  const hn::ScalableTag<std::uint64_t> d;
+  const std::size_t step = hn::Lanes(d) * 8;
+  const std::uint64_t lowest = mask & ~(mask << 1);
+  auto seen = hn::Zero(d);
+  std::size_t at = 0;
+#pragma GCC unroll 4
+  for (; at < size - size % step; at += step) {
+    const auto words = hn::LoadU(d, reinterpret_cast<const std::uint64_t*>(bytes + at));
+    seen = hn::Or(seen, hn::Add(hn::And(words, hn::Set(d, mask)), hn::Set(d, lowest)));
+  }
+  for (; at < size; at += 8) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, bytes + at, std::min<std::size_t>(8, size - at));
+    seen = hn::Or(seen, hn::Set(d, (word & mask) + lowest));
+  }
+  return !hn::AllTrue(d, hn::Eq(hn::And(seen, hn::Set(d, mask + lowest)), hn::Zero(d)));
+}
+
+// Adding and subtracting a power of two makes the CPU round away the bits below its last place.
+template <class Tag>
+HWY_INLINE bool LanesRoundTo(Tag d, const float* wide, const float* narrow, std::size_t count,
+                             float spare_bits, float min_normal) {
+  const auto exponent_mask = hn::BitCast(d, hn::Set(hn::RebindToUnsigned<Tag>(), 0x7F800000U));
+  for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
+    const auto value = hn::LoadU(d, wide + i);
+    const auto binade = hn::Max(hn::And(value, exponent_mask), hn::Set(d, min_normal));
+    const auto magic = hn::CopySign(hn::Mul(binade, hn::Set(d, spare_bits)), value);
+    const auto rounded = hn::Sub(hn::Add(value, magic), magic);
+    if (!hn::AllTrue(d, hn::Eq(rounded, hn::LoadU(d, narrow + i)))) return false;
+  }
+  return true;
+}
+
+bool AllRoundTo(const float* wide, const float* narrow, std::size_t count, float spare_bits,
+                float min_normal) {
+  const std::size_t tail = count % hn::Lanes(FloatTag());
+  const std::size_t whole = count - tail;
+  return LanesRoundTo(FloatTag(), wide, narrow, whole, spare_bits, min_normal) &&
+         LanesRoundTo(hn::CappedTag<float, 1>(), wide + whole, narrow + whole, tail, spare_bits,
+                      min_normal);
+}
+
+}  // namespace ckptest::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ckptest::detail {
+
+HWY_EXPORT(SumF32Pair);
+HWY_EXPORT(SumF64Pair);
+HWY_EXPORT(F32Stats);
+HWY_EXPORT(F64Stats);
+HWY_EXPORT(AnySaturated);
+HWY_EXPORT(AllRoundTo);
+
+LaneSums SumInF32Lanes(DType dtype, const std::byte* actual, const std::byte* reference,
+                       std::int64_t count) {
+  LaneSums sums;
+  HWY_DYNAMIC_DISPATCH(SumF32Pair)(dtype, actual, reference, count, &sums);
+  return sums;
+}
+
+LaneSums SumInF64Lanes(const double* actual, const double* reference, std::int64_t count) {
+  LaneSums sums;
+  HWY_DYNAMIC_DISPATCH(SumF64Pair)(actual, reference, count, &sums);
+  return sums;
+}
+
+LaneStats StatsInLanes(std::span<const float> values) {
+  LaneStats stats;
+  HWY_DYNAMIC_DISPATCH(F32Stats)(values.data(), values.size(), &stats);
+  return stats;
+}
+
+LaneStats StatsInLanes(std::span<const double> values) {
+  LaneStats stats;
+  HWY_DYNAMIC_DISPATCH(F64Stats)(values.data(), values.size(), &stats);
+  return stats;
+}
+
+bool AnyFieldSaturated(std::span<const std::byte> bytes, std::uint64_t mask) {
+  return HWY_DYNAMIC_DISPATCH(AnySaturated)(bytes.data(), bytes.size(), mask);
+}
+
+bool RoundsTo(std::span<const float> wide, const float* narrow, int mantissa_bits,
+              float min_normal) {
+  const auto spare_bits = static_cast<float>(1 << (23 - mantissa_bits));
+  return HWY_DYNAMIC_DISPATCH(AllRoundTo)(wide.data(), narrow, wide.size(), spare_bits, min_normal);
+}
+
+}  // namespace ckptest::detail
+#endif

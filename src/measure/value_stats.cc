@@ -1,0 +1,84 @@
+#include "measure/value_stats.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "measure/value_kernels.h"
+#include "tensor/data.h"
+#include "tensor/pieces.h"
+
+namespace ckptest {
+namespace detail {
+namespace {
+
+// Below `floor`, squares would underflow in the lanes.
+template <class Value>
+void AddPieceStats(std::span<const Value> piece, double floor, ValueStats& stats) {
+  const LaneStats lanes = StatsInLanes(piece);
+  const double max_abs = std::max(-lanes.min, lanes.max);
+  if (std::isfinite(lanes.squares) && (max_abs == 0 || max_abs >= floor)) {
+    return stats.Merge(
+        {stats.dtype, std::ssize(piece), 0, lanes.zeros, lanes.min, lanes.max, lanes.squares});
+  }
+  stats.count += std::ssize(piece);
+  for (const double value : piece) {
+    if (!std::isfinite(value)) {
+      ++stats.nonfinite;
+      continue;
+    }
+    stats.zeros += value == 0 ? 1 : 0;
+    stats.min = std::min(stats.min, value);
+    stats.max = std::max(stats.max, value);
+    stats.squares += static_cast<long double>(value) * value;
+  }
+}
+
+}  // namespace
+
+void ValueStats::Add(std::span<const float> piece) { AddPieceStats(piece, 1e-14, *this); }
+void ValueStats::Add(std::span<const double> piece) { AddPieceStats(piece, 1e-140, *this); }
+
+void ValueStats::Absorb(const Chunk& chunk) {
+  ForEachPieceOfAnyType(dtype, chunk, [&](std::int64_t, auto piece) { Add(piece); });
+}
+
+void ValueStats::Merge(const ValueStats& later) {
+  count += later.count;
+  nonfinite += later.nonfinite;
+  zeros += later.zeros;
+  min = std::min(min, later.min);
+  max = std::max(max, later.max);
+  squares += later.squares;
+}
+
+Summary ValueStats::summary() const {
+  constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+  if (count == nonfinite) return {count, nonfinite, 0, kNan, kNan, 0, 0};
+  return {count,
+          nonfinite,
+          zeros,
+          min,
+          max,
+          std::max(std::abs(min), std::abs(max)),
+          static_cast<double>(std::sqrt(squares))};
+}
+
+std::vector<ValueStats> StatsOfEach(const Checkpoint& checkpoint) {
+  return ScanEach<ValueStats>(checkpoint,
+                              [](const Tensor& tensor) { return ValueStats{tensor.dtype()}; });
+}
+
+}  // namespace detail
+
+Summary Summarize(const Tensor& tensor) {
+  return detail::ScanOne({tensor}, detail::ValueStats{tensor.dtype()}).summary();
+}
+
+Summary Summarize(const Checkpoint& checkpoint) {
+  detail::RequireTensors(checkpoint, "Summarize");
+  detail::ValueStats total;
+  for (const detail::ValueStats& stats : detail::StatsOfEach(checkpoint)) total.Merge(stats);
+  return total.summary();
+}
+
+}  // namespace ckptest
