@@ -39,4 +39,8 @@ std::optional<PrefixMismatch> FindPrefixMismatch(std::span<const std::string> un
 // One line that names the prefix, and the view that removes it.
 std::string PrefixAdvice(const PrefixMismatch& mismatch);
 
+// "the two sides have no name in common; ...", with the prefix that would align them if one would.
+std::string NoCommonName(std::span<const std::string> actual,
+                         std::span<const std::string> reference);
+
 }  // namespace ckptest::detail

@@ -4,7 +4,7 @@
 //   EXPECT_THAT(tuned.Select("vision.*"), IdenticalTo(base.Select("vision.*")));
 //
 // Names and shapes must agree exactly: relax that where it shows, with Select, Except or
-// SharedWith. Checkpoints with no name in common, or no values, throw UsageError.
+// SharedWith. Checkpoints with no name in common, or no tensors, throw UsageError.
 #pragma once
 
 #include "ckptest/matchers/types.h"

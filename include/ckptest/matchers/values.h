@@ -11,7 +11,7 @@ namespace ckptest {
 [[nodiscard]] TensorMatcher HasShape(Shape shape);
 [[nodiscard]] TensorMatcher HasDType(DType dtype);
 
-// These throw UsageError for a subject with no values at all.
+// These throw UsageError for a checkpoint with no values at all.
 [[nodiscard]] EitherMatcher AllFinite();
 [[nodiscard]] EitherMatcher AllZero();
 

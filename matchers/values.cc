@@ -1,0 +1,91 @@
+#include "ckptest/matchers/values.h"
+
+#include <utility>
+
+#include "report/findings.h"
+#include "report/text.h"
+#include "report/values.h"
+#include "tensor/data.h"
+#include "verdict_matcher.h"
+
+namespace ckptest {
+
+using detail::Cat;
+
+namespace {
+
+EitherMatcher NoStraysMatcher(detail::StrayValues::Kind kind, const char* description,
+                              const char* negation) {
+  return detail::MakeEitherMatcher(description, negation, [kind](const auto& subject) {
+    return detail::JudgeStrays(kind, subject);
+  });
+}
+
+// A listed tensor has one line, so a longer explanation is folded into it.
+std::string OnOneLine(std::string text) {
+  for (std::size_t at = text.find('\n'); at != std::string::npos; at = text.find('\n', at)) {
+    text.replace(at, text.find_first_not_of("\n ", at) - at, "; ");
+  }
+  return text;
+}
+
+detail::Verdict JudgeEveryTensor(const Checkpoint& checkpoint, const TensorMatcher& matcher) {
+  // An explanation may diagnose, which is too costly to do for every offender.
+  constexpr std::size_t kMostExplained = 12;
+  detail::RequireTensors(checkpoint, "EveryTensor");
+  const std::vector<detail::CheckpointEntry>& entries = detail::DataOf(checkpoint).entries;
+  std::vector<detail::Finding> findings;
+  for (const detail::CheckpointEntry& entry : entries) {
+    const Tensor tensor = entry.Resolve();
+    ::testing::StringMatchResultListener why;
+    const bool explains = findings.size() < kMostExplained;
+    if (explains ? matcher.MatchAndExplain(tensor, &why) : matcher.Matches(tensor)) continue;
+    findings.push_back({entry.name, Cat(detail::TypeText(tensor.dtype(), tensor.shape()),
+                                        why.str().empty() ? "" : ", ", OnOneLine(why.str()))});
+  }
+  if (findings.empty()) {
+    return detail::Holds(
+        Cat("where ", detail::Count(std::ssize(entries), "tensor matches", "tensors match")));
+  }
+  return detail::Violated(detail::FailureHeadline(findings.size(), entries.size()) +
+                          detail::ListFindings(findings));
+}
+
+}  // namespace
+
+TensorMatcher HasShape(Shape shape) {
+  const std::string text = "the shape " + detail::ShapeText(shape);
+  return detail::MakeMatcher<Tensor>(
+      "has " + text, "does not have " + text, [shape](const Tensor& tensor) {
+        if (tensor.shape() == shape) return detail::Holds("");
+        return detail::Violated("whose shape is " + detail::ShapeText(tensor.shape()));
+      });
+}
+
+TensorMatcher HasDType(DType dtype) {
+  const std::string text = Cat("the dtype ", Name(dtype));
+  return detail::MakeMatcher<Tensor>(
+      "has " + text, "does not have " + text, [dtype](const Tensor& tensor) {
+        if (tensor.dtype() == dtype) return detail::Holds("");
+        return detail::Violated(Cat("whose dtype is ", Name(tensor.dtype())));
+      });
+}
+
+EitherMatcher AllFinite() {
+  return NoStraysMatcher(detail::StrayValues::Kind::kNonFinite, "has only finite values",
+                         "has a non-finite value");
+}
+
+EitherMatcher AllZero() {
+  return NoStraysMatcher(detail::StrayValues::Kind::kNonZero, "is all zeros",
+                         "has a value that is not zero");
+}
+
+CheckpointMatcher EveryTensor(TensorMatcher matcher) {
+  return detail::MakeMatcher<Checkpoint>(
+      "has only tensors of which each " + ::testing::DescribeMatcher<const Tensor&>(matcher),
+      "has a tensor that " + ::testing::DescribeMatcher<const Tensor&>(matcher, true),
+      [matcher](const Checkpoint& checkpoint) { return JudgeEveryTensor(checkpoint, matcher); });
+}
+
+}  // namespace ckptest
