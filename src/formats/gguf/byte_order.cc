@@ -1,46 +1,38 @@
 #include "formats/gguf/byte_order.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
+#include <vector>
 
 #include "dtypes/dtype_table.h"
+#include "dtypes/scale_fields.h"
 
 namespace ckptest::detail {
 namespace {
 
-// The multi-byte numbers of a block, which are always neighbours.
-struct GgufBlockWords {
+// A multi-byte number in a block.
+struct GgufWord {
   int offset;
-  int count;
-  int width = 2;
+  int width;
 };
 
-std::optional<GgufBlockWords> GgufWordsOf(const DTypeInfo& info) {
-  if (info.kind != DTypeKind::kQuantised) return GgufBlockWords{0, 1, info.block_bytes};
-  // clang-format off
-  switch (info.dtype) {
-    case DType::kMXFP4: case DType::kNVFP4:
-      return GgufBlockWords{0, 0};
-    case DType::kQ1_0: case DType::kQ2_0: case DType::kQ4_0: case DType::kQ8_0:
-    case DType::kIQ2_S: case DType::kIQ3_S: case DType::kIQ4_NL:
-      return GgufBlockWords{0, 1};
-    case DType::kQ4_1: case DType::kQ8_1: case DType::kQ4_K: case DType::kQ5_K:
-      return GgufBlockWords{0, 2};
-    case DType::kQ3_K: case DType::kQ6_K: case DType::kTQ1_0: case DType::kTQ2_0:
-      return GgufBlockWords{info.block_bytes - 2, 1};
-    case DType::kQ2_K:
-      return GgufBlockWords{info.block_bytes - 4, 2};
-    default:
-      return std::nullopt;
+constexpr DType kTypesWithWordsOfQuants[] = {DType::kQ5_0,   DType::kQ5_1,    DType::kQ8_K,
+                                             DType::kIQ1_S,  DType::kIQ1_M,   DType::kIQ2_XXS,
+                                             DType::kIQ2_XS, DType::kIQ3_XXS, DType::kIQ4_XS};
+
+std::vector<GgufWord> GgufWordsOf(const DTypeInfo& info) {
+  if (info.kind != DTypeKind::kQuantised) return {{0, info.block_bytes}};
+  std::vector<GgufWord> words;
+  for (const ScaleField& field : ScaleFieldsOf(info.dtype)) {
+    if (field.encoding == ScaleEncoding::kF16) words.push_back({field.offset, 2});
   }
-  // clang-format on
+  return words;
 }
 
 class SwappedGgufBlocks final : public ByteSource {
  public:
-  SwappedGgufBlocks(Bytes stored, int block_bytes, GgufBlockWords words)
-      : stored_(std::move(stored)), block_bytes_(block_bytes), words_(words) {}
+  SwappedGgufBlocks(Bytes stored, const DTypeInfo& info)
+      : stored_(std::move(stored)), block_bytes_(info.block_bytes), words_(GgufWordsOf(info)) {}
 
   std::int64_t size() const override { return stored_->size(); }
   std::unique_ptr<ByteCursor> OpenCursor() const override {
@@ -64,26 +56,25 @@ class SwappedGgufBlocks final : public ByteSource {
   };
 
   void Swap(std::span<std::byte> blocks) const {
-    const GgufBlockWords words = words_;
-    for (std::size_t at = 0; at + block_bytes_ <= blocks.size(); at += block_bytes_) {
-      std::byte* word = &blocks[at + words.offset];
-      for (int i = 0; i < words.count; ++i, word += words.width) {
-        std::reverse(word, word + words.width);
+    const std::size_t step = block_bytes_;
+    for (const GgufWord word : words_) {
+      for (std::size_t at = word.offset; at + word.width <= blocks.size(); at += step) {
+        std::reverse(&blocks[at], &blocks[at] + word.width);
       }
     }
   }
 
   Bytes stored_;
   int block_bytes_;
-  GgufBlockWords words_;
+  std::vector<GgufWord> words_;
 };
 
 }  // namespace
 
 Bytes FromBigEndianGguf(DType dtype, Bytes stored) {
-  const std::optional<GgufBlockWords> words = GgufWordsOf(Info(dtype));
-  if (!words) return nullptr;
-  return std::make_shared<SwappedGgufBlocks>(std::move(stored), Info(dtype).block_bytes, *words);
+  const std::span unsettled(kTypesWithWordsOfQuants);
+  if (std::find(unsettled.begin(), unsettled.end(), dtype) != unsettled.end()) return nullptr;
+  return std::make_shared<SwappedGgufBlocks>(std::move(stored), Info(dtype));
 }
 
 }  // namespace ckptest::detail
