@@ -54,6 +54,7 @@ HWY_INLINE std::array<float, 16> GroupFactors(Block block) {
   const hn::RebindToSigned<decltype(f)> i32;
   const hn::Rebind<std::uint8_t, decltype(f)> u8;
   std::array<float, 16> factors;
+  HWY_UNROLL(2)
   for (std::size_t i = 0; i < 16; i += hn::Lanes(f)) {
     const auto bytes = hn::LoadU(u8, reinterpret_cast<const std::uint8_t*>(codes.data()) + i);
     const auto d = hn::Set(f, block.Half(i < 8 ? 0 : 2));
@@ -66,6 +67,7 @@ void DecodeQ4_0(const std::byte* in, std::int64_t blocks, float* HWY_RESTRICT ou
   for (; blocks > 0; --blocks, in += 18, out += 32) {
     const Block block(in);
     const float d = block.Half(0);
+    HWY_UNROLL(4)
     for (int i = 0; i < 16; i += Step()) {
       const Ints bytes = Widen(block.data() + 2 + i);
       StoreScaled(hn::Sub(LowNibble(bytes), Splat(8)), d, out + i);
@@ -78,6 +80,7 @@ void DecodeQ8_0(const std::byte* in, std::int64_t blocks, float* HWY_RESTRICT ou
   for (; blocks > 0; --blocks, in += 34, out += 32) {
     const float d = Block(in).Half(0);
     const auto* codes = reinterpret_cast<const std::int8_t*>(in + 2);
+    HWY_UNROLL(4)
     for (int i = 0; i < 32; i += Step()) StoreScaled(Widen(codes + i), d, out + i);
   }
 }
@@ -87,6 +90,7 @@ void DecodeQ4_K(const std::byte* in, std::int64_t blocks, float* HWY_RESTRICT ou
     const Block block(in);
     const std::array<float, 16> factors = GroupFactors(block);
     for (int group = 0; group < 8; group += 2, out += 64) {
+      HWY_UNROLL(4)
       for (int i = 0; i < 32; i += Step()) {
         const Ints bytes = Widen(block.data() + 16 + 16 * group + i);
         StoreLessMin(LowNibble(bytes), factors[group], factors[group + 8], out + i);
@@ -100,8 +104,10 @@ void DecodeQ5_K(const std::byte* in, std::int64_t blocks, float* HWY_RESTRICT ou
   for (; blocks > 0; --blocks, in += 176, out += 256) {
     const Block block(in);
     const std::array<float, 16> factors = GroupFactors(block);
+    HWY_UNROLL(4)
     for (int i = 0; i < 32; i += Step()) {
       Ints tops = hn::ShiftLeft<4>(Widen(block.data() + 16 + i));  // One bit for each group.
+      HWY_UNROLL(4)
       for (int group = 0; group < 8; group += 2, tops = hn::ShiftRight<2>(tops)) {
         const Ints bytes = Widen(block.data() + 48 + 16 * group + i);
         const Ints first = hn::OrAnd(LowNibble(bytes), tops, Splat(16));
@@ -123,10 +129,12 @@ void DecodeQ6_K(const std::byte* in, std::int64_t blocks, float* HWY_RESTRICT ou
     const Block block(in);
     const float d = block.Half(208);
     std::array<float, 16> scales;
+    HWY_UNROLL(4)
     for (int i = 0; i < 16; i += Step()) {
       StoreScaled(Widen(reinterpret_cast<const std::int8_t*>(in + 192 + i)), d, &scales[i]);
     }
     for (int half = 0; half < 2; ++half, out += 128) {
+      HWY_UNROLL(4)
       for (int i = 0; i < 32; i += Step()) {
         const Ints left = Widen(block.data() + 64 * half + i);
         const Ints right = Widen(block.data() + 64 * half + 32 + i);
