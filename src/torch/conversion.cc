@@ -15,10 +15,6 @@
 namespace ckptest::detail {
 namespace {
 
-bool HoldsWholeNumbers(DType dtype) {
-  return Info(dtype).kind == DTypeKind::kInteger || Info(dtype).kind == DTypeKind::kBool;
-}
-
 bool IsComplexType(DType dtype) { return Info(dtype).kind == DTypeKind::kComplex; }
 
 // FP8 and below: such tensors are all but always stored beside a scale.
@@ -92,6 +88,10 @@ struct Disagreements {
 };
 
 }  // namespace
+
+bool HoldsWholeNumbers(DType dtype) {
+  return Info(dtype).kind == DTypeKind::kInteger || Info(dtype).kind == DTypeKind::kBool;
+}
 
 std::optional<std::string> ForbiddenConversion(DType from, DType to) {
   if (from == to) return std::nullopt;

@@ -10,6 +10,8 @@
 
 namespace ckptest::detail {
 
+bool HoldsWholeNumbers(DType dtype);
+
 // Why no tensor of dtype `from` may be loaded into `to`, whatever its values.
 std::optional<std::string> ForbiddenConversion(DType from, DType to);
 

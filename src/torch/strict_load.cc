@@ -25,6 +25,11 @@ constexpr double kWrongValues = 1;
 // "norm." for "norm.weight".
 std::string OwningModule(const std::string& name) { return name.substr(0, name.rfind('.') + 1); }
 
+Shape Squeezed(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
 std::optional<std::string> ShapeMisfit(const Shape& stored, const Shape& wanted) {
   if (stored == wanted || (wanted.empty() && stored == Shape{1})) return std::nullopt;
   const std::string text = Cat("is ", ShapeText(stored), ", the module's is ", ShapeText(wanted));
@@ -32,17 +37,20 @@ std::optional<std::string> ShapeMisfit(const Shape& stored, const Shape& wanted)
   if (swapped.size() >= 2) std::swap(swapped.end()[-1], swapped.end()[-2]);
   if (swapped == wanted) return text + ": it looks transposed; use Transposed()";
   if (ElementCount(stored) != ElementCount(wanted)) return text;
-  std::erase(swapped = stored, 1);
-  Shape squeezed = wanted;
-  std::erase(squeezed, 1);
-  if (swapped == squeezed) return text + ": only axes of size 1 differ; use Reshaped()";
+  if (Squeezed(stored) == Squeezed(wanted))
+    return text + ": only axes of size 1 differ; use Reshaped()";
   return text + ": as many values, laid out otherwise";
 }
 
-// Python refuses a sparse, meta or quantised tensor. Those have a dtype but no dense bytes, whereas
-// a type that we do not know cannot be judged, and throws when it is read.
-bool IsNotDense(const Tensor& tensor) {
-  return !DataOf(tensor).bytes && tensor.dtype() != DType::kUnknown;
+// Python refuses these three kinds of tensor. Any other that we cannot read may well load there, so
+// it cannot be judged.
+std::optional<std::string> NotDenseMisfit(const Tensor& tensor) {
+  const std::string& why = DataOf(tensor).unsupported;
+  for (const char* kind : {"sparse", "on the meta device", "one of PyTorch's quantised"}) {
+    const std::size_t at = why.rfind(Cat("it is ", kind));
+    if (at != std::string::npos) return why.substr(at + std::string_view("it ").size());
+  }
+  return std::nullopt;
 }
 
 Tensor InMemoryOrder(const Tensor& tensor, const Slot& slot) {
@@ -118,8 +126,8 @@ class Rehearsal {
       throw UsageError(Cat("the module's ", NameText(slot.name),
                            " is unsupported: it is sparse, quantised or of an unknown dtype"));
     }
-    if (IsNotDense(tensor)) return "has no dense values (" + DataOf(tensor).unsupported + ")";
-    BytesOf(tensor);  // Throws for an unknown type.
+    if (auto misfit = NotDenseMisfit(tensor)) return misfit;
+    BytesOf(tensor);  // Throws if it is unsupported, when even its shape may be unknown.
     if (auto misfit = ShapeMisfit(tensor.shape(), slot.shape)) return misfit;
     if (options_.exact_dtypes && tensor.dtype() != slot.dtype) {
       return Cat("is ", Name(tensor.dtype()), ", the module's is ", Name(slot.dtype),
@@ -135,7 +143,7 @@ class Rehearsal {
       result_.loaded.push_back(index);
       return;
     }
-    const bool whole = Info(losses.to).kind == DTypeKind::kInteger || losses.to == DType::kBOOL;
+    const bool whole = HoldsWholeNumbers(losses.to);
     result_.misfits.push_back(
         {name,
          Cat("is ", Name(losses.from), ", and ", Count(lost.count, "value"),
