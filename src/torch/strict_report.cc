@@ -120,16 +120,6 @@ std::string ListPlainEntries(const StrictLoad& load) {
          Line("Under() or {.ignore = {...}} leaves these out; Select() and Except() do not", 2);
 }
 
-std::string ListMisfits(const std::vector<Finding>& misfits) {
-  return ListFindings(
-      misfits, {.max_lines = kMaxMisfitLines, .summarise = [&](std::span<const std::size_t> group) {
-                  const std::string& first = misfits[group.front()].text;
-                  const bool alike = std::ranges::all_of(
-                      group, [&](std::size_t i) { return misfits[i].text == first; });
-                  return alike ? "each " + first : std::string();
-                }});
-}
-
 }  // namespace
 
 std::string LoadTargetText(const ModuleSchema& module, const LoadOptions& options) {
@@ -145,7 +135,7 @@ std::string ExplainLoad(const StrictLoad& load) {
     return "where " + Count(std::ssize(load.loaded), "tensor loads", "tensors load");
   }
   return LoadHeadline(load) + ListNameFaults(load) + ListAbsentTies(load) + ListPlainEntries(load) +
-         ListMisfits(load.misfits);
+         ListFindings(load.misfits, {.max_lines = kMaxMisfitLines});
 }
 
 }  // namespace ckptest::detail
