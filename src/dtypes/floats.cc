@@ -26,7 +26,7 @@ std::uint64_t RoundMagnitude(double magnitude) {
   constexpr Minifloat kFormat = MinifloatOf(kType);
   constexpr int kDropped = 52 - kFormat.mantissa_bits;
   if (magnitude < PowerOfTwo(1 - kFormat.bias)) {
-    if (!kFormat.is_signed()) return magnitude > PowerOfTwo(-kFormat.bias) ? 1 : 0;
+    if (!kFormat.is_signed()) return magnitude > 1.5 * PowerOfTwo(-kFormat.bias) ? 1 : 0;
     // Adding 2^52 leaves the integer, rounded to nearest even, in the low bits.
     const double steps = magnitude * PowerOfTwo(kFormat.bias - 1 + kFormat.mantissa_bits);
     return std::bit_cast<std::uint64_t>(steps + PowerOfTwo(52)) & 0xFFFF;
