@@ -4,7 +4,6 @@ project(ckptest
   DESCRIPTION "GoogleTest matchers and fixtures for ML checkpoints"
   LANGUAGES C CXX)
 
-include(CMakeDependentOption)
 include(GNUInstallDirs)
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 
@@ -17,6 +16,7 @@ endif()
 set(CKPTEST_TORCH AUTO CACHE STRING "Build ckptest::torch: ON, OFF, or AUTO if libtorch is found")
 option(CKPTEST_CLI "Build the ckptest command" ${PROJECT_IS_TOP_LEVEL})
 option(CKPTEST_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(CKPTEST_UNITY_BUILD "Compile each folder as one file: several times faster from clean" "${CMAKE_UNITY_BUILD}")
 option(CKPTEST_WERROR "Treat warnings in the library as errors" OFF)
 option(CKPTEST_BENCHMARKS "Build bench/" OFF)
 option(CKPTEST_FUZZERS "Build fuzz/ with libFuzzer (needs clang)" OFF)
@@ -50,7 +50,7 @@ add_library(ckptest_ckptest INTERFACE)
 ckptest_export(ckptest)
 target_link_libraries(ckptest_ckptest INTERFACE ckptest::core ckptest::matchers ckptest::fixtures)
 
-include(CkptestDiscoverTests OPTIONAL)
+include(CkptestDiscoverTests)
 
 if(CKPTEST_TORCH AND EXISTS ${PROJECT_SOURCE_DIR}/src/torch/CMakeLists.txt)
   add_subdirectory(src/torch)
@@ -65,6 +65,7 @@ endif()
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(docs)
   file(GLOB examples CONFIGURE_DEPENDS examples/*/CMakeLists.txt)
   foreach(example IN LISTS examples)
     cmake_path(GET example PARENT_PATH folder)

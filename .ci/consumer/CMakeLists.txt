@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES CXX)
+
+if(CKPTEST_URL)
+  include(FetchContent)
+  FetchContent_Declare(ckptest GIT_REPOSITORY ${CKPTEST_URL} GIT_TAG ${CKPTEST_TAG})
+  FetchContent_MakeAvailable(ckptest)
+else()
+  find_package(ckptest REQUIRED)
+endif()
+find_package(GTest REQUIRED)
+
+enable_testing()
+add_executable(contracts contracts_test.cc)
+target_link_libraries(contracts PRIVATE ckptest::ckptest GTest::gmock_main)
+ckptest_discover_tests(contracts)
+
+add_executable(core_only core_only.cc)
+target_link_libraries(core_only PRIVATE ckptest::core)
+add_test(NAME core_only COMMAND core_only)
