@@ -12,6 +12,8 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace ckptest::detail::HWY_NAMESPACE {
+namespace {
+
 namespace hn = hwy::HWY_NAMESPACE;
 
 // No formula here fuses a multiplication with an addition, so all CPUs give the same bits.
@@ -130,6 +132,7 @@ void InverseAdamKernel(double lr, double eps, const double* update, std::span<do
   Evaluate(InverseAdamFormula{lr, eps, update}, out);
 }
 
+}  // namespace
 }  // namespace ckptest::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -42,7 +42,7 @@ TEST(ReadBytes, RefusesAStreamCutAnywhere) {
   const std::string member = ObjectBytes("macho_arm64.o.gz");
   for (std::size_t size = 0; size < 2 * member.size(); ++size) {
     if (size == member.size()) continue;
-    const Path cut = dir.Write("cut.gz", (member + member).substr(0, size));
+    const Path cut = dir.Write(std::to_string(size) + "/cut.gz", (member + member).substr(0, size));
     EXPECT_THAT([&] { ReadBytes(cut); }, ThrowsWith<ArtifactError>("cut.gz", "truncated")) << size;
   }
 }

@@ -8,6 +8,8 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace ckptest::detail::HWY_NAMESPACE {
+namespace {
+
 namespace hn = hwy::HWY_NAMESPACE;
 
 using Doubles = hn::CappedTag<double, kStripWidth / 3>;
@@ -125,6 +127,7 @@ void StripKernel(const double* left, const double* right, std::int64_t depth, do
   }
 }
 
+}  // namespace
 }  // namespace ckptest::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
