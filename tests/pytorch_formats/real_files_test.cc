@@ -1,4 +1,5 @@
 // Files from PyTorch's and NumPy's own writers, whole and then damaged in every small way.
+#include <fstream>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <random>
@@ -219,7 +220,7 @@ TEST_F(DamagedRealFiles, AreReadOrRefusedWhateverByteIsChanged) {
     for (int trial = 0; trial < 150; ++trial) {
       std::string content = sound;
       content[random() % content.size()] ^= static_cast<char>(1 << random() % 8);
-      folder_.Write(file, content);
+      std::fstream(folder_ / file) << content;  // In place: truncating waits for the disk.
       try {
         ReadEverything(copy);
       } catch (const ArtifactError&) {

@@ -213,6 +213,7 @@ void JoinCopiesOfChunks(DcpEntry& entry) {
 void AddEntryOfRank(DcpEntry&& more, DcpEntry& entry) {
   if (more.is_tensor != entry.is_tensor || more.type != entry.type || more.shape != entry.shape) {
     entry.unsupported = "of different types or shapes on different ranks";
+    entry.is_tensor = true;
     return;
   }
   if (entry.unsupported.empty()) entry.unsupported = more.unsupported;

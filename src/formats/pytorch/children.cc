@@ -37,7 +37,10 @@ class ChildFinder {
   Children OfObject(Value object) && {
     const Value state = object.state();
     const auto script_class = saved_.script_classes.find(object.class_name());
-    if (IsPythonModule(state)) {
+    if (IsSavedTensor(object)) {
+      ForEachAttribute(AttributesOfWrapper(object),
+                       [&](Value key, Value value) { Add(key, value); });
+    } else if (IsPythonModule(state)) {
       AddPythonModule(state);
     } else if (script_class != saved_.script_classes.end() && IsScriptedFromPython(state)) {
       AddScriptModule(script_class->second, state);

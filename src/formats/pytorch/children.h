@@ -45,7 +45,7 @@ bool IsPathObject(pickle::Value value);
 // Looks through what only wraps its argument: a set, an enum, a torch.Size, a TorchScript list.
 pickle::Value Unwrapped(pickle::Value value, WalkBudget& budget);
 
-// Of an unwrapped value that is neither plain nor a tensor.
+// Of an unwrapped value that is not plain. A tensor has none, unless it wraps others.
 Children ChildrenOf(const SavedObject& saved, pickle::Value value, WalkBudget& budget);
 
 // Appends a key as Python's str() would give it, or else "#<position>".

@@ -75,11 +75,8 @@ class SavedObjectWalk {
 
     budget_.Spend(WalkBudget::kPerTensor + InlineDataCost(value));
     visitor_.OnTensor(place, value);
-    const pickle::Value attributes = AttributesOfWrapper(value);
     place.in_metadata = place.in_state = false;
-    if (!IsPlainValue(attributes) && !enclosing_.contains(attributes.identity())) {
-      Enter(place, attributes);
-    }
+    if (!AttributesOfWrapper(value).is(pickle::Kind::kNone)) Enter(place, value);
   }
 
   static std::int64_t PlainValueCost(pickle::Value value) {
