@@ -79,7 +79,7 @@ bool BlockHasNaN(const Tensor& tensor, std::int64_t block) {
 }  // namespace
 
 bool VisiblyDiffer(const Tensor& left, const Tensor& right) {
-  const std::int64_t count = std::min<std::int64_t>(left.size(), 4096);
+  const std::int64_t count = std::min<std::int64_t>(left.size(), 1024);
   std::vector<double> left_values(count);
   std::vector<double> right_values(count);
   const auto same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };

@@ -4,19 +4,29 @@
 #include <cstddef>
 #include <ostream>
 
+#include "measure/diagnosis/causes.h"
+
 namespace ckptest {
 namespace detail {
 namespace {
 
-using CauseFinder = std::optional<Diagnosis> (*)(const Suspect&);
-
-constexpr std::array<CauseFinder, 0> kCauseFinders = {};
+// The first to answer wins, so a cause comes before any vaguer one that also fits it. A swap comes
+// last: it needs the other tensors, and a diagnosis without them should otherwise be the same.
+constexpr std::array kCauseFinders = {FindAllZeroed,    FindReinterpreted, FindNarrowed,
+                                      FindShifted,      FindScaled,        FindTransposed,
+                                      FindRopePermuted, FindRowsRegrouped, FindScaledRows,
+                                      FindZeroedRun,    FindLocalDamage,   FindSwapped};
 
 }  // namespace
 
 Diagnosis DiagnoseSuspect(const Suspect& suspect) {
-  for (const CauseFinder find : kCauseFinders) {
-    if (std::optional<Diagnosis> found = find(suspect)) return *found;
+  if (suspect.actual.size() != suspect.reference.size() || suspect.actual.size() == 0) return {};
+  Inquiry inquiry(suspect);
+  if (inquiry.sums().reference_nonfinite > 0) return {};
+  if (inquiry.misshapen()) return FindTransposed(inquiry).value_or(Diagnosis{});
+  if (inquiry.worst().position < 0) return {};
+  for (const auto find : kCauseFinders) {
+    if (std::optional<Diagnosis> found = find(inquiry)) return *found;
   }
   return {};
 }

@@ -14,7 +14,8 @@ namespace ckptest::detail {
 struct Suspect {
   Tensor actual;
   Tensor reference;
-  // Of the whole pair, if the comparison measured them. They rule out most causes with no read.
+  // If the comparison measured them; they rule out most causes with no read. They may leave out
+  // chunks with equal bytes.
   std::optional<PairSums> sums = {};
   // The checkpoints around the pair, if there are any: a swap needs the other tensors.
   std::optional<Checkpoint> all_actual = {};
