@@ -55,7 +55,7 @@ std::optional<std::string> PrefixFix(const PrefixMismatch& mismatch, const Stric
     return Cat("the module has the prefix ", theirs, " on ", names,
                ": load into that submodule, or add the prefix with Renamed()");
   }
-  if (load.shared_names > 0) return std::nullopt;
+  if (load.shared_names > 0 || mismatch.stems.size() < load.missing.size()) return std::nullopt;
   return Cat("the prefix ", ours, " is ", theirs, " in the module, on ", names,
              ": change it with Renamed()");
 }
