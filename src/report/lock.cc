@@ -47,11 +47,7 @@ LockSchemaCheck CheckLockSchema(std::string_view what, const Checkpoint& actual,
 
 void RequireNameInLock(const LockSchemaCheck& check) {
   if (!check.comparable.empty() || !check.misshapen.empty()) return;
-  const std::optional<PrefixMismatch> prefix = FindPrefixMismatch(check.unexpected, check.missing);
-  throw UsageError("the checkpoint and the lock have no name in common: " +
-                   (prefix ? PrefixAdvice(*prefix)
-                           : Cat("the checkpoint has ", NamesText(check.unexpected),
-                                 "; the lock has ", NamesText(check.missing))));
+  throw UsageError(NoCommonName(check.unexpected, check.missing));
 }
 
 std::string ListWithMisshapen(const Checkpoint& actual, const Lock& lock,

@@ -64,6 +64,7 @@ TEST_P(HealthOfFloats, FindsEachSymptomOnEveryTarget) {
                 HasSubstr("a run of 2,100 zeros from [15,40] to [48,27]"));
     EXPECT_THAT(Complaint(Just("w", Filled(matrix, 760, 18, -1000))),
                 HasSubstr("18 absurd values from [11,56] to [12,9]"));
+    EXPECT_THAT(Complaint(Just("w", Filled(matrix, 5000, 5, 1000))), HasSubstr("5 absurd values"));
     EXPECT_THAT(Complaint(Just("a", matrix).With("b", matrix)), HasSubstr("same bytes as a"));
   });
 }
@@ -74,14 +75,13 @@ TEST(Health, ListsTheGravestFirst) {
                          {"b", matrix},
                          {"c", Filled(Filled(matrix, 2000, 1024, 0), 5, 4, 1e3)},
                          {"d", Filled(Filled(matrix, 70, 2, NAN), 99, 1, -INFINITY)}});
-  EXPECT_EQ(
-      Complaint(sick),
-      "where 3 of 4 tensors fail"
-      "\n    d  F32[96,64] has 3 non-finite values (2 NaN, 1 -inf), the first at [1,6]"
-      "\n    c  F32[96,64] has 4 absurd values from [0,5] to [0,8]: 1e+03 where peaks of 0.05 "
-      "are typical"
-      "\n      it also has a run of 1,024 zeros from [31,16] to [47,15]"
-      "\n    b  F32[96,64] is a duplicate, with the same bytes as a");
+  EXPECT_EQ(Complaint(sick),
+            "where 3 of 4 tensors fail"
+            "\n    d  F32[96,64] has 3 non-finite values (2 NaN, 1 -inf), the first at [1,6]"
+            "\n    c  F32[96,64] has 4 absurd values from [0,5] to [0,8]: 1000 where peaks of 0.08 "
+            "are typical"
+            "\n      it also has a run of 1,024 zeros from [31,16] to [47,15]"
+            "\n    b  F32[96,64] is a duplicate, with the same bytes as a");
   EXPECT_EQ(::testing::DescribeMatcher<const Checkpoint&>(LooksHealthy(), true),
             "does not look healthy");
 }
@@ -146,10 +146,14 @@ TEST(HealthOfZeros, SomeTensorsStartAtZero) {
     EXPECT_THAT(Just(name, zeros).With(std::string("other.") + name, zeros), LooksHealthy())
         << name;
   }
+  EXPECT_THAT(
+      Just("qkv.linear_out.weight", zeros).With("qkv.linear_in.weight", Gaussian({4, 64}, 1)),
+      LooksHealthy());
   EXPECT_THAT(Just("cls_token", zeros.Reshaped({1, 1, -1})), LooksHealthy());
   EXPECT_THAT(Just("qkv.bias", Filled(Gaussian({6144}, 1), 2048, 2048, 0)), LooksHealthy());
   EXPECT_THAT(Just("ids", Tensor::From({64, 64}, std::vector<int>(4096))), LooksHealthy());
-  for (const char* name : {"q.lora_A.weight", "embed_tokens.weight", "mask_decoder.fc.weight"}) {
+  for (const char* name : {"q.lora_A.weight", "attn.linear_out.weight", "embed_tokens.weight",
+                           "mask_decoder.fc.weight"}) {
     EXPECT_THAT(Just(name, zeros), Not(LooksHealthy())) << name;
   }
 }

@@ -129,7 +129,7 @@ TEST_F(LockFile, ADamagedOrNewerOneSaysWhatIsWrong) {
       {"BOOL", "Q9_Z", "the dtype \"Q9_Z\", which this release of ckptest does not know"},
       {"\"sha256\": \"", "\"sha256\": \"0", "has an invalid \"sha256\""},
       {"\"norm\": 0e+00", "\"norm\": NaN", "has an invalid \"norm\""},
-      {"\"exponent\": ", "\"exponent\": 99", "exponent"},
+      {"\"exponent\": 1", "\"exponent\": 91", "has an invalid \"exponent\""},
       {"\"nonfinite\": 3, ", "", "\"nonfinite\" does not match its \"crc32\""},
       {"\"sketch\": \"", "\"sketch\": \"AAAA", "has an invalid \"sketch\""},
       {"\n{\"name\": \"bool\"", "\n<<<<<<< HEAD\n{\"name\": \"bool\"", "line 3"},

@@ -42,8 +42,8 @@ TEST_F(LockMatchers, MatchesLockPinsEveryBitAndTheDtype) {
   const Tensor nudged = Changed(q, 5, std::nextafter(static_cast<float>(Values(q)[5]), 1.0F));
   EXPECT_EQ(Rejection(model.With("q", nudged).With("k", k.Cast(DType::kF64)), MatchesLock(lock)),
             "where 2 of 3 tensors fail"
-            "\n    q  F32[64,64] has other bytes: estimated relerr below 1e-06"
-            "\n    k  F64[64,64], locked as F32: estimated relerr below 1e-06");
+            "\n    k  F64[64,64], locked as F32: estimated relerr below 1e-06"
+            "\n    q  F32[64,64] has other bytes: estimated relerr below 1e-06");
   EXPECT_THAT(model.With("up", up.Reshaped({64, 96})), Not(MatchesLock(lock)));
 }
 

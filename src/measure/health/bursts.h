@@ -15,7 +15,7 @@ namespace ckptest::detail {
 struct Stripe {
   std::int64_t first = 0;
   std::int64_t count = 0;
-  double peak = 0;  // Of its finite values. For a quantised block, its scale.
+  double peak = 0;  // Of its finite values. For quantised blocks, their largest scale.
 };
 
 class PeakTally {

@@ -9,6 +9,14 @@
 namespace ckptest::detail {
 namespace {
 
+// Megatron calls a LoRA's matrices linear_in and linear_out. Elsewhere linear_out is a plain
+// weight.
+bool IsMegatronLoraB(const Checkpoint& checkpoint, std::string name) {
+  constexpr std::string_view kOut = "linear_out";
+  const std::size_t at = name.rfind(kOut);
+  return at != std::string::npos && checkpoint.contains(name.replace(at, kOut.size(), "linear_in"));
+}
+
 // One tensor on its way through the chunk loop.
 struct Examination {
   Tensor tensor;
@@ -83,6 +91,7 @@ class HealthExaminer {
     has_values_ = true;
 
     TensorProfile profile = ProfileOf(entry.name, tensor);
+    if (IsMegatronLoraB(checkpoint_, entry.name)) profile.role = TensorRole::kMayBeZero;
     ScaleFaults scales = ScaleFaults::InBlocks(tensor);
     const DTypeKind kind = Info(tensor.dtype()).kind;
     const std::optional<Companion> companion = FindCompanion(checkpoint_, entry.name, tensor);

@@ -32,6 +32,25 @@ std::int64_t FindStripePeaksKernel(const float* values, std::size_t count, float
   return static_cast<std::int64_t>(count) - hn::GetLane(hn::SumOfLanes(d, nonzeros));
 }
 
+bool FindHalfWordPeaksKernel(const std::int16_t* values, std::size_t count, std::uint16_t* peaks) {
+  namespace hn = hwy::HWY_NAMESPACE;
+  const hn::CappedTag<std::int16_t, 32> d;
+  const std::size_t lanes = hn::Lanes(d);
+  const auto magnitude = hn::Set(d, 0x7FFF);
+  auto least = magnitude;
+  for (std::size_t stripe = 0; stripe < count; stripe += kStripeValues) {
+    auto peak = hn::Zero(d);
+    for (std::size_t i = stripe; i < stripe + kStripeValues; i += 2 * lanes) {
+      const auto a = hn::And(hn::LoadU(d, values + i), magnitude);
+      const auto b = hn::And(hn::LoadU(d, values + i + lanes), magnitude);
+      peak = hn::Max(peak, hn::Max(a, b));
+      least = hn::Min(least, hn::Min(a, b));
+    }
+    *peaks++ = hn::GetLane(hn::MaxOfLanes(d, peak));
+  }
+  return !hn::AllFalse(d, hn::Eq(least, hn::Zero(d)));
+}
+
 }  // namespace ckptest::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -39,9 +58,15 @@ HWY_AFTER_NAMESPACE();
 namespace ckptest::detail {
 
 HWY_EXPORT(FindStripePeaksKernel);
+HWY_EXPORT(FindHalfWordPeaksKernel);
 
 std::int64_t FindStripePeaks(std::span<const float> values, float* peaks) {
   return HWY_DYNAMIC_DISPATCH(FindStripePeaksKernel)(values.data(), values.size(), peaks);
+}
+
+bool FindHalfWordPeaks(std::span<const std::uint16_t> values, std::uint16_t* peaks) {
+  return HWY_DYNAMIC_DISPATCH(FindHalfWordPeaksKernel)(
+      reinterpret_cast<const std::int16_t*>(values.data()), values.size(), peaks);
 }
 
 }  // namespace ckptest::detail

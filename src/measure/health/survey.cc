@@ -31,16 +31,17 @@ std::uint64_t HashOfSampledByte(std::int64_t offset, std::byte byte) {
   return (z ^ z >> 32) * z;
 }
 
-// 0 if the block decodes to zeros, or to next to nothing.
-float ScaleOfBlock(std::span<const ScaleField> fields, Block block) {
-  float scale = 0;
+// Magnitudes are ordered as these bits are. 0 if the block decodes to zeros, or to next to nothing.
+std::uint32_t LargestScaleBits(std::span<const ScaleField> fields, Block block) {
+  const ScaleEncoding encoding = fields[0].encoding;  // A type's fields share it.
+  const std::uint32_t magnitude = encoding == ScaleEncoding::kF32 ? 0x7FFFFFFF : 0x7FFF;
+  std::uint32_t largest = 0;
   for (const ScaleField& field : fields) {
     for (int i = 0; i < field.count; ++i) {
-      const std::uint32_t bits = ScaleBits(field, block, i);
-      if (bits != 0) scale = std::max(scale, std::abs(ScaleValue(field.encoding, bits)));
+      largest = std::max(largest, ScaleBits(field, block, i) & magnitude);
     }
   }
-  return scale;
+  return largest;
 }
 
 }  // namespace
@@ -59,14 +60,18 @@ void NonFiniteValues::Merge(const NonFiniteValues& later) {
 
 void ValueSurvey::Absorb(const Chunk& chunk) {
   AbsorbSample(chunk);
-  const auto absorb = [&](std::int64_t first, auto values) { AbsorbPiece(first, values); };
   if (Info(dtype_).kind == DTypeKind::kQuantised) {
     AbsorbBlocks(chunk);
   } else if (Info(dtype_).to_float != nullptr) {
-    ForEachPiece<float>(dtype_, chunk, absorb);
+    AbsorbFloats(chunk);
   } else {
-    ForEachPiece<double>(dtype_, chunk, absorb);
+    ForEachPiece<double>(dtype_, chunk,
+                         [&](auto first, auto values) { AbsorbPiece(first, values); });
   }
+}
+
+std::int64_t ValueSurvey::StripeWidth() const {
+  return profile_.values < kSmallSurveyValues ? kShortStripeValues : kStripeValues;
 }
 
 std::uint64_t& ValueSurvey::FingerprintOf(std::int64_t expert) {
@@ -99,33 +104,66 @@ void ValueSurvey::AbsorbBlocks(const Chunk& chunk) {
   const DTypeInfo& info = Info(dtype_);
   const std::span<const ScaleField> fields = ScaleFieldsOf(dtype_);
   const std::byte* block = chunk.bytes[0].data();
-  for (std::int64_t at = chunk.first; at < chunk.first + chunk.count; at += info.block_values) {
-    const float scale = ScaleOfBlock(fields, Block(block));
-    if (scale == 0) {
+  const std::int64_t width = std::max<std::int64_t>(StripeWidth(), info.block_values);
+  const std::int64_t chunk_end = chunk.first + chunk.count;
+  for (std::int64_t first = chunk.first; first < chunk_end; first += width) {
+    const std::int64_t end = std::min(first + width, chunk_end);
+    std::uint32_t largest = 0;
+    for (std::int64_t at = first; at < end; at += info.block_values, block += info.block_bytes) {
+      const std::uint32_t bits = LargestScaleBits(fields, Block(block));
+      largest = std::max(largest, bits);
+      if (bits != 0) continue;
       zeros_ += info.block_values;
       zero_runs_.Add({at, at + info.block_values});
-    } else if (std::isfinite(scale)) {
-      peaks_.Add({at, info.block_values, scale});
     }
-    block += info.block_bytes;
+    const float scale = largest == 0 ? 0 : ScaleValue(fields[0].encoding, largest);
+    if (scale > 0 && std::isfinite(scale)) peaks_.Add({first, end - first, scale});
   }
+}
+
+void ValueSurvey::AbsorbFloats(const Chunk& chunk) {
+  const bool half_words = dtype_ == DType::kBF16 || dtype_ == DType::kF16;
+  PieceDecoder<float> decoder(dtype_, chunk.bytes[0]);
+  for (std::int64_t at = 0; at < chunk.count; at += kPieceValues) {
+    const std::int64_t count = std::min(kPieceValues, chunk.count - at);
+    if (half_words && AbsorbIfPlain(chunk.first + at, chunk.bytes[0].subspan(2 * at, 2 * count))) {
+      continue;
+    }
+    AbsorbPiece(chunk.first + at, decoder.At(at, count));
+  }
+}
+
+// Nearly every piece of F16 or BF16 has no zero and no non-finite value, and then only its peaks
+// matter.
+bool ValueSurvey::AbsorbIfPlain(std::int64_t first, std::span<const std::byte> piece) {
+  const std::span values(reinterpret_cast<const std::uint16_t*>(piece.data()), piece.size() / 2);
+  if (mask_like_ || values.size() < kPieceValues || StripeWidth() != kStripeValues) return false;
+  std::array<std::uint16_t, kPieceValues / kStripeValues> bits;
+  if (FindHalfWordPeaks(values, bits.data())) return false;
+  std::array<float, kPieceValues / kStripeValues> peaks;
+  Decode(dtype_, std::as_bytes(std::span(bits)).data(), peaks);
+  if (!std::ranges::all_of(peaks, [](float peak) { return std::isfinite(peak); })) return false;
+  for (const float peak : peaks) {
+    peaks_.Add({first, kStripeValues, peak});
+    first += kStripeValues;
+  }
+  return true;
 }
 
 template <class Value>
 void ValueSurvey::AbsorbPiece(std::int64_t first, std::span<const Value> values) {
   mask_like_ = mask_like_ && std::ranges::all_of(values, IsMaskValue);
-  const bool small = profile_.values < kSmallSurveyValues;
+  const std::int64_t width = StripeWidth();
   std::int64_t at = 0;
   if constexpr (std::is_same_v<Value, float>) {
-    const std::int64_t stripes = small ? 0 : std::ssize(values) / kStripeValues;
+    const std::int64_t stripes = width == kStripeValues ? std::ssize(values) / kStripeValues : 0;
     std::array<float, kPieceValues / kStripeValues> peaks;
     zeros_ += FindStripePeaks(values.first(stripes * kStripeValues), peaks.data());
     for (; at < stripes * kStripeValues; at += kStripeValues) {
       AbsorbStripe(first + at, values.subspan(at, kStripeValues), peaks[at / kStripeValues]);
     }
   }
-  for (const std::int64_t width = small ? kShortStripeValues : kStripeValues;
-       at < std::ssize(values); at += width) {
+  for (; at < std::ssize(values); at += width) {
     const std::span stripe = values.subspan(at, std::min(width, std::ssize(values) - at));
     zeros_ += std::ranges::count(stripe, Value{0});
     AbsorbStripe(first + at, stripe, std::numeric_limits<double>::quiet_NaN());

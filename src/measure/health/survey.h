@@ -42,9 +42,12 @@ class ValueSurvey {
   bool mask_like() const { return mask_like_; }
 
  private:
+  std::int64_t StripeWidth() const;
   std::uint64_t& FingerprintOf(std::int64_t expert);
   void AbsorbSample(const Chunk& chunk);
   void AbsorbBlocks(const Chunk& chunk);
+  void AbsorbFloats(const Chunk& chunk);
+  bool AbsorbIfPlain(std::int64_t first, std::span<const std::byte> piece);
   template <class Value>
   void AbsorbPiece(std::int64_t first, std::span<const Value> values);
   template <class Value>

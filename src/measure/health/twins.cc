@@ -6,9 +6,8 @@
 #include <optional>
 #include <utility>
 
-#include "io/sha256.h"
+#include "measure/tensor_digests.h"
 #include "tensor/data.h"
-#include "tensor/scan.h"
 
 namespace ckptest::detail {
 namespace {
@@ -16,26 +15,17 @@ namespace {
 // Smaller matrices are often fixed filters, of which each layer has a copy.
 constexpr std::int64_t kSmallestTwin = 64;
 
-struct TwinDigest {
-  Sha256Hasher hasher;
-
-  void Absorb(const Chunk& chunk) { hasher.Update(chunk.bytes[0]); }
-};
-
 template <class Id>
 std::vector<Twin<Id>> ConfirmTwins(const std::vector<Id>& ids,
                                    const std::function<Tensor(const Id&)>& tensor_of) {
+  const std::vector<std::string> digests =
+      Sha256OfEach(ids.size(), [&](std::size_t i) { return tensor_of(ids[i]); });
   std::map<std::string, Id> originals;
   std::vector<Twin<Id>> twins;
-  Scan<TwinDigest>(
-      ids.size(),
-      [&](std::size_t i) {
-        return ScanJob<TwinDigest>{{tensor_of(ids[i])}, {}};
-      },
-      [&](std::size_t i, TwinDigest& total) {
-        const auto [original, is_new] = originals.try_emplace(total.hasher.Finish(), ids[i]);
-        if (!is_new) twins.push_back({ids[i], original->second});
-      });
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    const auto [original, is_new] = originals.try_emplace(digests[i], ids[i]);
+    if (!is_new) twins.push_back({ids[i], original->second});
+  }
   return twins;
 }
 

@@ -4,20 +4,11 @@
 
 #include "ckptest/digest.h"
 #include "dtypes/dtype_table.h"
-#include "io/sha256.h"
+#include "measure/tensor_digests.h"
 #include "tensor/data.h"
 #include "tensor/scan.h"
 
 namespace ckptest::detail {
-namespace {
-
-struct LockDigest {
-  Sha256Hasher hasher;
-
-  void Absorb(const Chunk& chunk) { hasher.Update(chunk.bytes[0]); }
-};
-
-}  // namespace
 
 LockPairing PairWithLock(const Checkpoint& actual, const Lock& lock) {
   const LockData& data = DataOf(lock);
@@ -38,21 +29,12 @@ LockPairing PairWithLock(const Checkpoint& actual, const Lock& lock) {
 
 std::vector<LockedPair> ChangedSinceLock(const Checkpoint& actual,
                                          std::span<const LockedPair> pairs) {
-  std::vector<bool> same(pairs.size());
-  Scan<LockDigest>(
-      pairs.size(),
-      [&](std::size_t i) -> std::optional<ScanJob<LockDigest>> {
-        const Tensor tensor = actual.at(pairs[i].name);
-        BytesOf(tensor);  // One that cannot be read throws, whatever its dtype.
-        if (pairs[i].dtype != pairs[i].locked->dtype) return std::nullopt;
-        return ScanJob<LockDigest>{{tensor}, {}};
-      },
-      [&](std::size_t i, LockDigest& total) {
-        same[i] = total.hasher.Finish() == pairs[i].locked->sha256;
-      });
+  const std::vector<std::string> digests =
+      Sha256OfEach(pairs.size(), [&](std::size_t i) { return actual.at(pairs[i].name); });
   std::vector<LockedPair> changed;
   for (std::size_t i = 0; i < pairs.size(); ++i) {
-    if (!same[i]) changed.push_back(pairs[i]);
+    const LockedTensor& locked = *pairs[i].locked;
+    if (pairs[i].dtype != locked.dtype || digests[i] != locked.sha256) changed.push_back(pairs[i]);
   }
   return changed;
 }
