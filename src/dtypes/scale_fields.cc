@@ -107,4 +107,18 @@ bool MayHaveNonFiniteScale(const ScaleField& field, std::span<const std::byte> b
   return false;
 }
 
+// Without their signs, patterns ascend as their magnitudes do, with NaN last. Taking one from each
+// makes zero wrap round to the top, out of the way of the minimum.
+MagnitudeRange RangeOfHalfScales(const ScaleField& field, std::span<const std::byte> blocks) {
+  const std::size_t stride = Info(field.dtype).block_bytes;
+  unsigned below_least = ~0U;
+  unsigned greatest = 0;
+  for (std::size_t at = 0; at < blocks.size(); at += stride) {
+    const unsigned magnitude = Block(&blocks[at]).Get<std::uint16_t>(field.offset) & 0x7FFFU;
+    below_least = std::min(below_least, magnitude - 1);
+    greatest = std::max(greatest, magnitude);
+  }
+  return {FloatOfHalf(below_least + 1), FloatOfHalf(greatest)};
+}
+
 }  // namespace ckptest::detail

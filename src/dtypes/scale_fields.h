@@ -50,4 +50,13 @@ float ScaleValue(ScaleEncoding encoding, std::uint32_t bits);
 // A quick look at one byte of each scale. False means that all scales of the blocks are finite.
 bool MayHaveNonFiniteScale(const ScaleField& field, std::span<const std::byte> blocks);
 
+// The least magnitude other than zero (zero if there is none), and the greatest (NaN if any is).
+struct MagnitudeRange {
+  float least;
+  float greatest;
+};
+
+// For a field of ScaleEncoding::kF16.
+MagnitudeRange RangeOfHalfScales(const ScaleField& field, std::span<const std::byte> blocks);
+
 }  // namespace ckptest::detail

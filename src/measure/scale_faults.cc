@@ -6,11 +6,18 @@
 #include "tensor/pieces.h"
 
 namespace ckptest::detail {
+namespace {
 
-bool ScaleBounds::Allow(double scale) const {
-  const double magnitude = std::abs(scale);
-  return magnitude <= max_abs && (magnitude >= min_abs || magnitude == 0);
+// Nearly every chunk is sound, and this can mostly tell without decoding its scales one by one.
+bool SurelyAllAllowed(const ScaleBounds& bounds, const ScaleField& field,
+                      std::span<const std::byte> blocks) {
+  if (bounds == ScaleBounds{}) return !MayHaveNonFiniteScale(field, blocks);
+  if (field.encoding != ScaleEncoding::kF16) return false;
+  const MagnitudeRange range = RangeOfHalfScales(field, blocks);
+  return bounds.Allow(range.least) && bounds.Allow(range.greatest);
 }
+
+}  // namespace
 
 void ExpertSet::Add(std::int64_t expert) {
   if (expert == last) return;
@@ -65,7 +72,7 @@ void ScaleFaults::AbsorbField(const ScaleField& field, const Chunk& chunk,
   const DTypeInfo& info = Info(dtype_);
   const std::int64_t blocks = chunk.count / info.block_values;
   faults.checked += blocks * field.count;
-  if (bounds_ == ScaleBounds{} && !MayHaveNonFiniteScale(field, chunk.bytes[0])) return;
+  if (SurelyAllAllowed(bounds_, field, chunk.bytes[0])) return;
 
   for (std::int64_t b = 0; b < blocks; ++b) {
     const Block block(chunk.bytes[0].data() + b * info.block_bytes);

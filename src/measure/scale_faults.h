@@ -5,6 +5,7 @@
 //   if (faults.count() > 0) std::cout << ScaleFaultsText(faults);  // report/scales.h
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <span>
@@ -22,7 +23,9 @@ struct ScaleBounds {
   double min_abs = 0;
   double max_abs = std::numeric_limits<double>::max();
 
-  bool Allow(double scale) const;
+  bool Allow(double scale) const {
+    return std::abs(scale) <= max_abs && (std::abs(scale) >= min_abs || scale == 0);
+  }
   bool operator==(const ScaleBounds&) const = default;
 };
 

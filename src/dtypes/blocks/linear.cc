@@ -1,6 +1,7 @@
 // The types whose values are an integer code times a scale, some with an offset. The order of the
 // float operations is part of each format: another would round differently.
 #include <array>
+#include <bit>
 #include <cstdint>
 
 #include "dtypes/block_decoders.h"
@@ -9,11 +10,22 @@
 namespace ckptest::detail {
 namespace {
 
-// The 32 five-bit codes of Q5_0 and Q5_1: four bytes of top bits, then the nibbles.
-std::array<std::uint8_t, 32> FiveBitCodes(Block block, int offset) {
-  const auto top = block.Get<std::uint32_t>(offset);
+// For each byte, its eight bits as the fifth bits of eight codes.
+constexpr auto kFifthBits = [] {
+  std::array<std::array<std::uint8_t, 8>, 256> spread{};
+  for (int byte = 0; byte < 256; ++byte) {
+    for (int i = 0; i < 8; ++i) spread[byte][i] = (byte >> i & 1) << 4;
+  }
+  return spread;
+}();
+
+// The 32 codes of Q5_0 and Q5_1: four bytes of fifth bits, then the nibbles.
+inline std::array<std::uint8_t, 32> FiveBitCodes(Block block, int offset) {
+  const auto fifth = std::bit_cast<std::array<std::uint8_t, 32>>(
+      std::array{kFifthBits[block.Byte(offset)], kFifthBits[block.Byte(offset + 1)],
+                 kFifthBits[block.Byte(offset + 2)], kFifthBits[block.Byte(offset + 3)]});
   auto codes = block.Codes<4, 32, 16>(offset + 4);
-  for (int i = 0; i < 32; ++i) codes[i] |= (top >> i & 1) << 4;
+  for (int i = 0; i < 32; ++i) codes[i] |= fifth[i];
   return codes;
 }
 
