@@ -1,0 +1,116 @@
+#include "cli/check.h"
+
+#include <algorithm>
+#include <chrono>
+#include <fstream>
+#include <functional>
+#include <utility>
+
+#include "cli/check_junit.h"
+#include "cli/inputs.h"
+#include "cli/json_output.h"
+#include "cli/outputs.h"
+#include "cli/progress.h"
+#include "cli/terminal.h"
+#include "cli/wording.h"
+#include "io/atomic_write.h"
+#include "measure/bounds.h"
+#include "report/health.h"
+#include "report/intact.h"
+#include "report/lock.h"
+#include "report/text.h"
+
+namespace ckptest::detail::cli {
+namespace {
+
+CheckResult RunOneCheck(const std::string& name, std::int64_t expected_bytes,
+                        const std::function<Verdict()>& judge) {
+  const auto start = std::chrono::steady_clock::now();
+  const Progress progress(name, expected_bytes);
+  CheckResult result = {name};
+  try {
+    const Verdict verdict = judge();
+    result.message = AsSentence(verdict.explain());
+    result.outcome = verdict.holds ? Outcome::kHolds : Outcome::kViolated;
+  } catch (const Error& error) {
+    result.message = InCommandTerms(error.what());
+  }
+  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return result;
+}
+
+CheckResult CheckAgainstLock(const Checkpoint& checkpoint, const Lock& lock,
+                             const std::optional<double>& relerr) {
+  const std::int64_t bytes = BytesOfOnePass(checkpoint);
+  if (!relerr) {
+    return RunOneCheck("MatchesLock", bytes, [&] { return JudgeLockBytes(checkpoint, lock); });
+  }
+  return RunOneCheck("NearLock", bytes, [&] {
+    return JudgeLockNear(checkpoint, lock, ForEveryTensor({.relerr = relerr}));
+  });
+}
+
+bool IsAbsentOrXml(const Path& path) {
+  if (std::error_code error; !exists(path, error)) return true;
+  std::string head(5, '\0');
+  std::ifstream(path, std::ios::binary).read(head.data(), std::ssize(head));
+  return head == "<?xml";
+}
+
+// CI must not be left with no report, or with the last run's. Which files belong to a checkpoint
+// that does not open is unknown, so only an earlier report is replaced.
+void ReportFailureToOpen(const CheckOptions& options, const Error& error) {
+  if (!options.junit || !IsAbsentOrXml(*options.junit)) return;
+  const CheckResult result = {"Open", Outcome::kError, InCommandTerms(error.what())};
+  WriteAtomically(*options.junit, CheckJunit({options.path, {result}}));
+}
+
+Checkpoint OpenForCheck(const Settings& settings, const CheckOptions& options, Lock& lock) {
+  try {
+    if (options.relerr) ValidateForLock({.relerr = options.relerr});
+    if (options.lock) lock = Lock::Open(*options.lock);
+    return OpenInput(options.path, settings, options.lock ? &lock : nullptr);
+  } catch (const Error& error) {
+    ReportFailureToOpen(options, error);
+    throw;
+  }
+}
+
+}  // namespace
+
+Outcome CheckRun::outcome() const {
+  for (const Outcome outcome : {Outcome::kViolated, Outcome::kError}) {
+    const auto has_it = [&](const CheckResult& result) { return result.outcome == outcome; };
+    if (std::any_of(results.begin(), results.end(), has_it)) return outcome;
+  }
+  return Outcome::kHolds;
+}
+
+std::vector<CheckResult> CheckSoundness(const Checkpoint& checkpoint) {
+  return {RunOneCheck("IsIntact", FileBytes(checkpoint), [&] { return JudgeIntact(checkpoint); }),
+          RunOneCheck("LooksHealthy", BytesOfOnePass(checkpoint),
+                      [&] { return JudgeHealth(checkpoint); })};
+}
+
+std::string CheckResultText(const CheckResult& result) {
+  return VerdictLine(result.outcome, Cat(Paint(Ink::kBold, result.name), ": ", result.message));
+}
+
+Reply RunCheck(const Settings& settings, const CheckOptions& options) {
+  const std::vector<Output> outputs = {{"--junit", options.junit}};
+  RequireSafeOutputs(outputs, {options.path, options.lock.value_or(options.path)});
+  Lock lock;
+  const Checkpoint checkpoint = OpenForCheck(settings, options, lock);
+  RequireSafeOutputs(outputs, FilesOf({checkpoint}));
+
+  CheckRun run = {options.path, CheckSoundness(checkpoint)};
+  if (options.lock) run.results.push_back(CheckAgainstLock(checkpoint, lock, options.relerr));
+  if (options.junit) WriteAtomically(*options.junit, CheckJunit(run));
+  if (settings.json) return {run.outcome(), CheckJson(checkpoint, run)};
+
+  std::string text = Paint(Ink::kBold, CheckpointText(checkpoint)) + '\n';
+  for (const CheckResult& result : run.results) text += CheckResultText(result);
+  return {run.outcome(), std::move(text)};
+}
+
+}  // namespace ckptest::detail::cli

@@ -1,0 +1,34 @@
+// What every subcommand is given, and what it gives back. A subcommand prints nothing itself, so
+// that an error can never follow half a reply.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ckptest/checkpoint.h"
+
+namespace ckptest::detail::cli {
+
+// The values are the exit codes.
+enum class Outcome { kHolds = 0, kViolated = 1, kError = 2 };
+
+// The views that every input is seen through, in this order.
+struct Selection {
+  bool hf_layout = false;
+  std::vector<std::string> strip_prefixes;
+  std::vector<std::string> select;
+  std::vector<std::string> except;
+};
+
+struct Settings {
+  bool json = false;
+  OpenOptions limits;
+  Selection selection;
+};
+
+struct Reply {
+  Outcome outcome = Outcome::kHolds;
+  std::string text;  // All of standard output.
+};
+
+}  // namespace ckptest::detail::cli

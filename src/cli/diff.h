@@ -1,0 +1,68 @@
+// ckptest diff
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ckptest/checkpoint.h"
+#include "ckptest/tolerance.h"
+#include "cli/command.h"
+#include "measure/comparison.h"
+
+namespace ckptest::detail::cli {
+
+struct DiffOptions {
+  Path reference;
+  Path actual;
+  Tolerance tolerance;  // With no bound, only identical tensors pass.
+  std::optional<Path> report;
+  std::optional<Path> html;
+};
+
+struct DiffRow {
+  ComparedTensor tensor;
+  bool fails = false;
+  std::string cause = {};  // "likely cause: ...", for those of the worst that fail and have one.
+
+  // Whether the figures of the whole tensor leave it unclear why it fails.
+  bool NeedsMoreThanFigures() const {
+    return fails && tensor.comparable() &&
+           (tensor.spans.count > 0 || !tensor.sums.finite() || tensor.sums.max_abs == 0);
+  }
+};
+
+// One comparison, as every output format takes it.
+struct Diff {
+  Checkpoint reference;
+  Checkpoint actual;
+  Outcome outcome = Outcome::kHolds;
+  std::string verdict = {};             // "3 of 8 tensors fail"
+  std::string demand = {};              // "each tensor: relerr <= 0.1"
+  std::vector<DiffRow> rows = {};       // Every name of either side, worst first.
+  std::vector<std::size_t> worst = {};  // The rows that the terminal shows.
+  Distance pooled = {};                 // All comparable tensors, taken as one vector.
+
+  std::int64_t Count(Relation relation) const;
+  bool HasOverallError() const { return pooled.relerr > 0 && std::isfinite(pooled.relerr); }
+};
+
+inline constexpr std::array kAllRelations = {Relation::kIdentical, Relation::kCastEqual,
+                                             Relation::kChanged,   Relation::kShapeMismatch,
+                                             Relation::kMissing,   Relation::kUnexpected};
+
+// "identical", "cast-only", "changed", "misshapen", "missing", "unexpected".
+std::string_view RelationWord(Relation relation);
+
+// "BF16[8,64]", "BF16 -> Q8_0[8,64]" or "F32[2,4] -> F32[4,2]": the reference, then the actual.
+std::string TypesText(const ComparedTensor& tensor);
+
+std::string CosText(double cos);
+
+Reply RunDiff(const Settings& settings, const DiffOptions& options);
+
+}  // namespace ckptest::detail::cli

@@ -1,0 +1,92 @@
+#include "cli/diff_text.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "cli/terminal.h"
+#include "cli/wording.h"
+#include "report/comparison.h"
+#include "report/findings.h"
+#include "report/pair_text.h"
+#include "report/text.h"
+
+namespace ckptest::detail::cli {
+namespace {
+
+std::string RelationCountsText(const Diff& diff) {
+  std::vector<std::string> parts;
+  for (const Relation relation : kAllRelations) {
+    const std::int64_t count = diff.Count(relation);
+    parts.push_back(
+        Paint(count > 0 ? Ink::kBold : Ink::kDim, Cat(Count(count), ' ', RelationWord(relation))));
+  }
+  return Join(parts, ", ");
+}
+
+std::string DiffHeadText(const Diff& diff) {
+  const auto line = [](std::string_view label, const std::string& text) {
+    return Cat(Paint(Ink::kDim, label), "  ", text, '\n');
+  };
+  std::string text = Cat(line("reference", CheckpointText(diff.reference)),
+                         line("actual   ", CheckpointText(diff.actual)),
+                         line("tensors  ", RelationCountsText(diff)));
+  if (diff.HasOverallError()) text += line("overall  ", DistanceText(diff.pooled));
+  return text;
+}
+
+std::string OneSidedNamesText(const Diff& diff) {
+  std::vector<std::string> missing;
+  std::vector<std::string> unexpected;
+  for (const DiffRow& row : diff.rows) {
+    if (row.tensor.relation == Relation::kMissing) missing.push_back(row.tensor.name);
+    if (row.tensor.relation == Relation::kUnexpected) unexpected.push_back(row.tensor.name);
+  }
+  std::string lines = ListMissingAndUnexpected(std::move(missing), std::move(unexpected));
+  if (lines.empty()) return "";
+  ReplaceAll(lines, Line(""), "\n  ");
+  return Cat('\n', Paint(Ink::kBold, "On one side only"), InCommandTerms(std::move(lines)), '\n');
+}
+
+void AddDiffRow(const DiffRow& row, bool mark_failures, Table& table) {
+  const ComparedTensor& tensor = row.tensor;
+  const Distance distance = tensor.sums.distance();
+  const auto figure = [&](std::string text) {
+    return tensor.comparable() ? Table::Cell{std::move(text)} : Table::Cell{"-", Ink::kDim};
+  };
+  const bool is_changed = tensor.relation == Relation::kChanged;
+  table.AddRow({{mark_failures && row.fails ? "FAIL" : "", Ink::kRed},
+                figure(Figure(distance.relerr)),
+                figure(CosText(distance.cos)),
+                figure(Figure(distance.max_abs)),
+                {TypesText(tensor), Ink::kCyan},
+                {NameText(tensor.name) +
+                 (is_changed ? "" : Cat("  (", RelationWord(tensor.relation), ")"))}});
+  if (row.NeedsMoreThanFigures()) table.AddNote(DifferenceText(tensor));
+  if (!row.cause.empty()) table.AddNote(Paint(Ink::kYellow, row.cause));
+}
+
+std::string WorstTensorsText(const Diff& diff) {
+  if (diff.worst.empty()) return "";
+  constexpr auto kRight = Table::Align::kRight;
+  Table table({{}, {"relerr", kRight}, {"cos", kRight}, {"max_abs", kRight}, {"type"}, {"name"}});
+  const bool all_fail = std::all_of(diff.worst.begin(), diff.worst.end(),
+                                    [&](std::size_t index) { return diff.rows[index].fails; });
+  for (const std::size_t index : diff.worst) AddDiffRow(diff.rows[index], !all_fail, table);
+
+  const std::int64_t differing = diff.Count(Relation::kCastEqual) + diff.Count(Relation::kChanged) +
+                                 diff.Count(Relation::kShapeMismatch);
+  const std::string title = differing > std::ssize(diff.worst)
+                                ? Cat("The worst ", diff.worst.size(), " of ", Count(differing))
+                                : "Worst first";
+  return Cat('\n', Paint(Ink::kBold, title), '\n', table.Text());
+}
+
+}  // namespace
+
+std::string DiffText(const Diff& diff) {
+  return Cat(DiffHeadText(diff), OneSidedNamesText(diff), WorstTensorsText(diff), '\n',
+             VerdictLine(diff.outcome, Cat(diff.verdict, " (", diff.demand, ")")));
+}
+
+}  // namespace ckptest::detail::cli

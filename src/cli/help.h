@@ -1,0 +1,50 @@
+// What --help says below the flags.
+#pragma once
+
+namespace ckptest::detail::cli {
+
+inline constexpr char kMainHelp[] = R"(Examples:
+  ckptest ls model.gguf
+  ckptest diff base/ tuned/ --html diff.html
+  ckptest lock model/ -o model.lock.json
+  ckptest check model/ --lock model.lock.json
+
+A checkpoint is a safetensors, GGUF, PyTorch or NumPy file, an index of shards, or a
+directory. `ckptest COMMAND --help` shows the flags of a command.
+
+Exit code: 0 if the check holds, 1 if it is violated, 2 if it cannot be judged or the
+call is wrong.)";
+
+inline constexpr char kLsHelp[] = R"(Examples:
+  ckptest ls model.gguf
+  ckptest ls run/step-1000 --stats --select '*.lora_*')";
+
+inline constexpr char kDiffHelp[] = R"(With no bound, only identical tensors pass.
+
+Examples:
+  ckptest diff base/ tuned/ --report diff.tsv --html diff.html
+  ckptest diff model/ model.Q4_K_M.gguf --hf-layout --relerr 0.1 --cos 0.995
+  ckptest diff model/ step-1000.pt --strip-prefix module. --except 'optimizer.*')";
+
+inline constexpr char kScalesHelp[] = R"(The exit code is 1 if a scale is not finite.
+
+Examples:
+  ckptest scales model.Q4_K_M.gguf
+  ckptest scales *.gguf --out distribution.json --samples samples.json)";
+
+inline constexpr char kLockHelp[] = R"(Examples:
+  ckptest lock model/ -o model.lock.json
+  ckptest lock step-1000.pt --except 'optimizer.*' -o weights.lock.json)";
+
+inline constexpr char kCheckHelp[] = R"(Examples:
+  ckptest check model.gguf
+  ckptest check model/ --lock model.lock.json --junit report.xml
+  ckptest check model.Q8_0.gguf --hf-layout --lock model.lock.json --relerr 0.01)";
+
+inline constexpr char kInitHelp[] = R"(It overwrites nothing.
+
+Examples:
+  ckptest init model.gguf
+  ckptest init run/step-1000 --except 'optimizer.*' -o contracts/)";
+
+}  // namespace ckptest::detail::cli

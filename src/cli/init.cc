@@ -1,0 +1,89 @@
+#include "cli/init.h"
+
+#include <csignal>
+#include <filesystem>
+#include <string>
+#include <system_error>
+#include <vector>
+
+#include "cli/check.h"
+#include "cli/inputs.h"
+#include "cli/json_output.h"
+#include "cli/lock.h"
+#include "cli/starter.h"
+#include "cli/wording.h"
+#include "io/atomic_write.h"
+#include "measure/locks/lock_file.h"
+#include "report/text.h"
+
+namespace ckptest::detail::cli {
+namespace {
+
+[[noreturn]] void ThrowInTheWay(const Path& path) {
+  throw UsageError(
+      Cat(PathText(path), " exists, and init overwrites nothing; name another folder with -o"));
+}
+
+// Relative if it is inside the project, so that the two can move together. A link to a file stays
+// a link: its shards are beside the link, not beside the target.
+Path PathFromProject(const Path& checkpoint, const Path& folder) {
+  const Path whole = is_directory(checkpoint)
+                         ? canonical(checkpoint)
+                         : canonical(absolute(checkpoint).parent_path()) / checkpoint.filename();
+  const Path relative = whole.lexically_relative(weakly_canonical(absolute(folder)));
+  return relative.empty() || *relative.begin() == ".." ? whole : relative;
+}
+
+// Part of a project would stand in the way of the next attempt.
+void CreateAllOrNone(const std::vector<Path>& paths, const std::vector<std::string>& contents) {
+  // The command is about to end, so these need never be let through again.
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
+  std::size_t created = 0;
+  try {
+    for (; created < paths.size(); ++created) {
+      if (!CreateAtomically(paths[created], contents[created])) ThrowInTheWay(paths[created]);
+    }
+  } catch (const Error&) {
+    for (std::error_code ignored; created > 0; --created) remove(paths[created - 1], ignored);
+    throw;
+  }
+}
+
+std::string InitText(const Checkpoint& checkpoint, const Path& folder,
+                     const std::vector<Path>& paths, const std::vector<CheckResult>& checks) {
+  std::string text = Cat("Wrote a project that guards ", CheckpointText(checkpoint), ":\n");
+  for (const Path& path : paths) text += Cat("  ", PathText(path), '\n');
+  for (const CheckResult& check : checks) {
+    if (check.outcome == Outcome::kHolds) continue;
+    text += Cat("\nThe checkpoint does not pass ", check.name, ", so that test is disabled:\n",
+                CheckResultText(check));
+  }
+  return Cat(text, "\nTo run it", folder == "." ? "" : ", in " + PathText(folder),
+             ":\n  cmake -B build && cmake --build build && ctest --test-dir build\n");
+}
+
+}  // namespace
+
+Reply RunInit(const Settings& settings, const InitOptions& options) {
+  std::vector<Path> paths;
+  for (const std::string_view name : {kStarterBuildFile, kStarterTestFile, kStarterLockFile}) {
+    paths.push_back(options.folder == "." ? Path(name) : options.folder / name);
+    if (std::error_code error; exists(symlink_status(paths.back(), error))) {
+      ThrowInTheWay(paths.back());
+    }
+  }
+  const Checkpoint checkpoint = OpenInput(options.path, settings);
+  const Lock lock = LockWithProgress(checkpoint);
+  const std::vector<CheckResult> checks = CheckSoundness(checkpoint);
+
+  std::error_code error;
+  create_directories(options.folder, error);
+  if (error) ThrowArtifactError(options.folder, "the folder cannot be made: " + error.message());
+  const Path from_project = PathFromProject(options.path, options.folder);
+  CreateAllOrNone(paths, {StarterBuildText(), StarterTestText(from_project, settings, checks),
+                          LockFileText(DataOf(lock))});
+  return {Outcome::kHolds, settings.json ? WrittenJson(checkpoint, paths, checks)
+                                         : InitText(checkpoint, options.folder, paths, checks)};
+}
+
+}  // namespace ckptest::detail::cli

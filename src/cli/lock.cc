@@ -1,0 +1,26 @@
+#include "cli/lock.h"
+
+#include "cli/inputs.h"
+#include "cli/json_output.h"
+#include "cli/outputs.h"
+#include "cli/progress.h"
+#include "cli/wording.h"
+#include "report/text.h"
+
+namespace ckptest::detail::cli {
+
+Lock LockWithProgress(const Checkpoint& checkpoint) {
+  const Progress progress("locking", BytesOfOnePass(checkpoint));
+  return Lock::Of(checkpoint);
+}
+
+Reply RunLock(const Settings& settings, const LockOptions& options) {
+  const Checkpoint checkpoint = OpenInput(options.path, settings);
+  RequireSafeOutputs({{"-o", options.out}}, FilesOf({checkpoint}));
+  LockWithProgress(checkpoint).Write(options.out);
+  if (settings.json) return {Outcome::kHolds, WrittenJson(checkpoint, {options.out})};
+  return {Outcome::kHolds,
+          Cat("Locked ", CheckpointText(checkpoint), " in ", PathText(options.out), '\n')};
+}
+
+}  // namespace ckptest::detail::cli

@@ -1,0 +1,19 @@
+// ckptest lock
+#pragma once
+
+#include "ckptest/checkpoint.h"
+#include "ckptest/lock.h"
+#include "cli/command.h"
+
+namespace ckptest::detail::cli {
+
+struct LockOptions {
+  Path path;
+  Path out;
+};
+
+Lock LockWithProgress(const Checkpoint& checkpoint);
+
+Reply RunLock(const Settings& settings, const LockOptions& options);
+
+}  // namespace ckptest::detail::cli

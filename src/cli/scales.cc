@@ -1,0 +1,148 @@
+#include "cli/scales.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "cli/inputs.h"
+#include "cli/json_output.h"
+#include "cli/outputs.h"
+#include "cli/progress.h"
+#include "cli/scales_text.h"
+#include "cli/wording.h"
+#include "dtypes/scale_fields.h"
+#include "io/atomic_write.h"
+#include "measure/scale_check.h"
+#include "measure/scale_conventions.h"
+#include "report/scales.h"
+#include "report/text.h"
+
+namespace ckptest::detail::cli {
+namespace {
+
+// The bytes of each block type. Throws ArtifactError for an unknown type, which may have scales.
+std::map<DType, std::int64_t> BytesOfBlockTypes(const Checkpoint& checkpoint) {
+  std::map<DType, std::int64_t> types;
+  for (const CheckpointEntry& entry : DataOf(checkpoint).entries) {
+    const Tensor holder = HolderOfBlocks(entry.Resolve());
+    if (!ScaleFieldsOf(holder.dtype()).empty() && holder.size() > 0) {
+      types[holder.dtype()] += TensorBytes(holder);
+    }
+  }
+  return types;
+}
+
+FieldScales ScanField(const Checkpoint& checkpoint, const ScaleField& field) {
+  FieldScales scales = {field.name, ScanScales(checkpoint, field.dtype, field.name)};
+  if (scales.stats.nonfinite == scales.stats.scales) return scales;
+  for (const int percentile : kScalePercentiles) {
+    scales.percentiles.push_back(scales.stats.Quantile(percentile / 100.0));
+  }
+  return scales;
+}
+
+std::vector<BlockScales> ScanBlockTypes(const Checkpoint& checkpoint) {
+  const std::map<DType, std::int64_t> present = BytesOfBlockTypes(checkpoint);
+  std::int64_t expected = 0;
+  for (const auto& [dtype, bytes] : present) expected += bytes * std::ssize(ScaleFieldsOf(dtype));
+  const Progress progress("reading scales", expected);
+
+  std::vector<BlockScales> types;
+  for (const auto& [dtype, bytes] : present) {
+    types.push_back({dtype});
+    for (const ScaleField& field : ScaleFieldsOf(dtype)) {
+      types.back().fields.push_back(ScanField(checkpoint, field));
+    }
+  }
+  return types;
+}
+
+bool HasScaleTensors(const Checkpoint& checkpoint) {
+  const std::vector<CheckpointEntry>& entries = DataOf(checkpoint).entries;
+  return std::any_of(entries.begin(), entries.end(), [&](const CheckpointEntry& entry) {
+    return FindCompanion(checkpoint, entry.name, entry.Resolve()).has_value();
+  });
+}
+
+// The distributions settle it, unless a fault is to be located or scales lie outside the blocks.
+std::optional<Verdict> JudgeSurvey(const ScaleSurvey& survey) {
+  std::int64_t scales = 0;
+  std::int64_t nonfinite = 0;
+  for (const BlockScales& type : survey.types) {
+    for (const FieldScales& field : type.fields) {
+      scales += field.stats.scales;
+      nonfinite += field.stats.nonfinite;
+    }
+  }
+  if (nonfinite > 0 || HasScaleTensors(survey.checkpoint)) {
+    const Progress progress("checking scales", BytesOfOnePass(survey.checkpoint));
+    return JudgeScales(survey.checkpoint);
+  }
+  if (scales == 0) return std::nullopt;
+  return Holds(Cat("which has ", Count(scales, "scale"), ", all finite"));
+}
+
+ScaleSurvey SurveyScales(std::string key, const Checkpoint& checkpoint) {
+  ScaleSurvey survey = {std::move(key), checkpoint, ScanBlockTypes(checkpoint)};
+  if (const std::optional<Verdict> verdict = JudgeSurvey(survey)) {
+    survey.outcome = verdict->holds ? Outcome::kHolds : Outcome::kViolated;
+    survey.verdict = AsSentence(verdict->explain());
+  }
+  return survey;
+}
+
+std::string FileNameOfInput(const Path& path) {
+  const Path whole = absolute(path).lexically_normal();
+  return (whole.has_filename() ? whole : whole.parent_path()).filename().string();
+}
+
+std::string KeyOfInput(const Path& path, const std::vector<Path>& all) {
+  const std::string name = FileNameOfInput(path);
+  const auto is_namesake = [&](const Path& other) { return FileNameOfInput(other) == name; };
+  return std::count_if(all.begin(), all.end(), is_namesake) > 1 ? path.string() : name;
+}
+
+std::vector<Path> WithoutRepeats(std::vector<Path> paths) {
+  std::set<Path> seen;
+  std::erase_if(paths, [&](const Path& path) { return !seen.insert(path).second; });
+  return paths;
+}
+
+Outcome OutcomeOfSurveys(const std::vector<ScaleSurvey>& surveys) {
+  std::optional<Outcome> worst;
+  for (const ScaleSurvey& survey : surveys) worst = std::max(worst, survey.outcome);
+  if (worst) return *worst;
+  throw UsageError(surveys.size() == 1 ? CheckpointText(surveys[0].checkpoint) + " has no scales"
+                                       : "none of the inputs has scales");
+}
+
+}  // namespace
+
+double FieldScales::At(int percentile) const {
+  if (percentiles.empty()) return std::nan("");
+  const auto found = std::find(kScalePercentiles.begin(), kScalePercentiles.end(), percentile);
+  return percentiles.at(static_cast<std::size_t>(found - kScalePercentiles.begin()));
+}
+
+Reply RunScales(const Settings& settings, const ScalesOptions& options) {
+  const std::vector<Path> paths = WithoutRepeats(options.paths);
+  const std::vector<Checkpoint> inputs = OpenInputs(paths, settings);
+  RequireSafeOutputs({{"--out", options.out}, {"--samples", options.samples}}, FilesOf(inputs));
+
+  std::vector<ScaleSurvey> surveys;
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    surveys.push_back(SurveyScales(KeyOfInput(paths[i], paths), inputs[i]));
+  }
+  const Outcome outcome = OutcomeOfSurveys(surveys);
+  if (options.out) WriteAtomically(*options.out, DistributionsJson(surveys));
+  if (options.samples) WriteAtomically(*options.samples, SamplesJson(surveys));
+  if (settings.json) return {outcome, ScalesJson(outcome, surveys)};
+
+  std::vector<std::string> texts;
+  for (const ScaleSurvey& survey : surveys) texts.push_back(ScalesText(survey));
+  return {outcome, Join(texts, "\n")};
+}
+
+}  // namespace ckptest::detail::cli
