@@ -102,6 +102,13 @@ TEST_F(UpdateMatchesReferenceTest, InventsNoCauseForNoise) {
   }
 }
 
+TEST_F(UpdateMatchesReferenceTest, SaysWhenTheToleranceIsBelowTheRoundingOfAStepInTwoParts) {
+  const Checkpoint decay = -1e-3 * before_;
+  const Checkpoint after = (Stepped(decay) + update_).Cast(DType::kF32);
+  EXPECT_THAT(Rejection(after, UpdateMatchesReference(before_, decay + update_, {.relerr = 1e-7})),
+              AllOf(HasSubstr("the size of a few roundings to F32"), Not(HasSubstr("explains"))));
+}
+
 TEST_F(UpdateMatchesReferenceTest, PassesOnOtherDiagnoses) {
   const Checkpoint before = JustW(Gaussian({48, 48}, 1));
   const Checkpoint update = JustW(Gaussian({48, 48}, 2));
