@@ -5,6 +5,7 @@
 
 #include "dtypes/dtype_table.h"
 #include "dtypes/floats.h"
+#include "dtypes/strided_bytes.h"
 
 namespace ckptest::detail {
 namespace {
@@ -45,7 +46,7 @@ constexpr ScaleField kScaleFields[] = {
 // A scale can be non-finite only if these bits of this byte of it are all set.
 struct TopExponentBits {
   int byte;
-  unsigned mask;
+  std::uint8_t mask;
 };
 
 TopExponentBits TopExponentBitsOf(ScaleEncoding encoding) {
@@ -61,20 +62,6 @@ TopExponentBits TopExponentBitsOf(ScaleEncoding encoding) {
     default:
       return {0, 0x7F};
   }
-}
-
-// With the other bits set too, adding one to a byte that has all of `mask` carries out of it.
-bool AnyByteHasAll(unsigned mask, std::span<const std::byte> bytes, std::size_t stride) {
-  const auto carry = [&](std::size_t at) {
-    return (std::to_integer<unsigned>(bytes[at]) | (mask ^ 0xFF)) + 1;
-  };
-  unsigned carries = 0;
-  std::size_t at = 0;
-  for (; at + 3 * stride < bytes.size(); at += 4 * stride) {
-    carries |= carry(at) | carry(at + stride) | carry(at + 2 * stride) | carry(at + 3 * stride);
-  }
-  for (; at < bytes.size(); at += stride) carries |= carry(at);
-  return carries > 0xFF;
 }
 
 }  // namespace

@@ -47,9 +47,12 @@ std::span<const Convention> Conventions() {
       // The same for stacked experts, which are not called "weight".
       {"", kNarrowFloat, "_scale", kScale, kNeedsPayload},
       {"", kNarrowFloat, "_scale_inv", kScale, kNeedsPayload},
-      {"", kNarrowFloatOrInteger, "_weight_scale", kScale, kDistinctive},
-      {"", kNarrowFloatOrInteger, "_weight_scale_2", kExtraScale, kDistinctive},
+      {"", kNarrowFloatOrInteger, "_weight_scale", kScale, kNeedsPayload},
+      {"", kNarrowFloatOrInteger, "_weight_scale_2", kExtraScale, kNeedsPayload},
       {"", kNarrowFloatOrInteger, "_input_scale", kExtraScale, kNeedsPayload},
+      {"_weight", kNarrowFloatOrInteger, "_weight_scale", kScale, kNeedsPayload},
+      {"_weight", kNarrowFloatOrInteger, "_weight_scale_2", kExtraScale, kNeedsPayload},
+      {"_weight", kNarrowFloatOrInteger, "_input_scale", kExtraScale, kNeedsPayload},
       // ComfyUI.
       {"weight", kNarrowFloat, "scale_weight", kScale, kDistinctive},
       {"weight", kNarrowFloat, "scale_input", kExtraScale, kNeedsPayload},

@@ -140,7 +140,7 @@ RankedScales RankWideScales(const ScaleSource& source, const ScaleCounts& by_top
   };
 }
 
-// A top half hides what the counts and the histogram need to know near zero and near each edge.
+// Top halves cannot tell zero from tiny, or place a scale at a bin's edge: hence two more passes.
 RankedScales DescribeWideScales(const ScaleSource& source, const ScaleCounts& by_top_half,
                                 ScaleStats& stats) {
   std::vector<ScaleStats> counted(ThreadCount());

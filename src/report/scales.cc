@@ -31,6 +31,7 @@ std::string FaultCountsText(const FieldFaults& field, const ScaleBounds& bounds)
 std::string FaultyExpertsText(const ExpertSet& experts) {
   if (experts.count == 0) return "";
   std::vector<std::string> numbers;
+  numbers.reserve(experts.listed.size());
   for (const std::int64_t expert : experts.listed) numbers.push_back(Cat(expert));
   const std::int64_t unlisted = experts.count - std::ssize(experts.listed);
   return Cat(experts.count == 1 ? ", in expert " : ", in experts ", Join(numbers, ", "),

@@ -4,6 +4,7 @@
 
 #include "blocks.h"
 #include "ckptest/matchers/scales.h"
+#include "dtypes/strided_bytes.h"
 #include "measure/scale_conventions.h"
 #include "tensor/data.h"
 
@@ -38,11 +39,17 @@ TEST(ScalesFinite, FailsForExactlyTheBytesThatMakeValuesNonFinite) {
   }
 }
 
-TEST(ScalesFinite, FindsOneBadScaleInAnyBlock) {
-  for (int block = 0; block < 11; ++block) {
-    EXPECT_THAT(BlockEditor(DType::kQ6_K, {11, 256}).Set(block, 208, kHalfNaN).tensor(),
-                Not(ScalesFinite()));
-  }
+TEST(ScalesFinite, ScreensJustTheBytesAtTheStrideOnEverySimdTarget) {
+  ForEachSimdTarget([] {
+    for (const std::size_t stride : {17, 18, 24, 34, 144}) {
+      std::vector<std::byte> bytes(11 * stride - 1, std::byte{0xFB});
+      for (std::size_t at = 0; at < bytes.size(); ++at) {
+        bytes[at] = std::byte{0x7D};
+        ASSERT_EQ(detail::AnyByteHasAll(0x7C, bytes, stride), at % stride == 0) << at;
+        bytes[at] = std::byte{0xFB};
+      }
+    }
+  });
 }
 
 TEST(ScalesFinite, SeesWhatDecodingHides) {
@@ -179,6 +186,8 @@ TEST(CompanionScales, AreCheckedInEveryConvention) {
       {"weight", DType::kF8_E5M2, "input_scale", DType::kF64},
       {"weight", DType::kF8_E4M3, "scale_weight"},
       {"gate_up_proj", DType::kF8_E4M3, "gate_up_proj_scale_inv"},
+      {"gate_up_proj", DType::kU8, "gate_up_proj_weight_scale"},
+      {"w13_weight", DType::kU8, "w13_weight_scale_2"},
       {"qweight", DType::kI32, "scales", DType::kF16},
       {"weight_packed", DType::kI32, "weight_scale"},
       {"weight_packed", DType::kU8, "weight_global_scale"},
@@ -236,7 +245,7 @@ TEST(CompanionScales, OffsetsMustBeFiniteAndCodesAreNoScales) {
 TEST(CompanionScales, PlainParametersAreNotScales) {
   Named plain = {{"a.weight", Payload(DType::kBF16)}, {"q.weight", Payload(DType::kF8_E4M3)}};
   for (const char* name : {"scale", "a.scale", "q.scale", "a.scales", "a.biases", "a.input_scale",
-                           "logit_scale", "a.layer_scale", "q.upscales"}) {
+                           "logit_scale", "a.layer_scale", "q.upscales", "loss_weight_scale"}) {
     plain[name] = ScalePair(kBadScale);
   }
   EXPECT_THROW((void)Value(Checkpoint(plain), ScalesFinite()), UsageError);
