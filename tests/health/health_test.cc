@@ -135,7 +135,8 @@ TEST(HealthOfZeros, PaddingIsNormalAndMoreIsNot) {
   EXPECT_THAT(with_zero_rows("up.weight", 7, 2), Not(LooksHealthy()));
   EXPECT_THAT(with_zero_rows("up.weight", 64, 64), Not(LooksHealthy()));
   EXPECT_THAT(Just("embed_tokens.weight", Filled(matrix, 5000, 1024, 0)), Not(LooksHealthy()));
-  EXPECT_THAT(Just("up.weight", Filled(matrix, 5000, 1023, 0)), LooksHealthy());
+  EXPECT_THAT(Just("up.weight", Filled(matrix, 5000, 999, 0)), LooksHealthy());
+  EXPECT_THAT(Just("up.weight", Filled(matrix, 5000, 1000, 0)), Not(LooksHealthy()));
   EXPECT_THAT(Just("flat", Filled(matrix.Reshaped({-1}), 5000, 1024, 0)), Not(LooksHealthy()));
 }
 
@@ -202,6 +203,7 @@ TEST(HealthOfSizes, OutliersAreNormalAndGarbageIsNot) {
   EXPECT_THAT(Just("w", 1e5 * matrix), LooksHealthy());
   EXPECT_THAT(Just("w", Filled(1e-20 * matrix, 0, 999, 1)), LooksHealthy()) << "mostly dead";
   EXPECT_THAT(Just("w", Filled(matrix, 9, 4, 100)), Not(LooksHealthy()));
+  EXPECT_THAT(Just("w", Filled(50 * matrix, 9, 18, 1000)), Not(LooksHealthy()));
   EXPECT_THAT(Complaint(Just("w", Filled(matrix, 9, 1, 3e36))),
               HasSubstr("1 absurd value at [0,9]: 3e+36"));
   EXPECT_THAT(Just("fc.bias", Filled(Gaussian({200}, 1), 90, 18, 1e3)), Not(LooksHealthy()));
@@ -220,6 +222,12 @@ TEST(HealthOfTwins, TiesAndCopiesAreNormal) {
   EXPECT_THAT(both("wte.weight", "h.0.fc.weight"), Not(LooksHealthy()));
   EXPECT_THAT(both("experts.0.up.weight", "experts.8.up.weight"), Not(LooksHealthy()));
   EXPECT_THAT(Just("a", matrix).With("b", Filled(matrix, 3000, 1, 0.5)), LooksHealthy());
+}
+
+TEST(HealthOfTwins, SharedStorageIsATieAndACopyIsNot) {
+  const Checkpoint layers = Checkpoint::Open(DataPath("health/shared_layers.pt"));
+  EXPECT_THAT(layers.Except("copied.*"), LooksHealthy());
+  EXPECT_THAT(Complaint(layers), AllOf(HasSubstr("1 of 3"), HasSubstr("as copied.weight")));
 }
 
 TEST(HealthOfTwins, OneStoredTensorUnderTwoNamesOfAViewIsADuplicate) {

@@ -13,9 +13,10 @@ namespace ckptest::detail {
 namespace {
 
 // A value is absurd if it is large both beside its tensor and by itself. True outliers reach a few
-// hundred typical peaks. Vectors go further, as do tensors that are mostly dead, but with values
-// that are small by themselves.
-constexpr double kAbsurdRatioInMatrix = 1024;
+// hundred typical peaks, and more in vectors and in tensors that are mostly dead, but those are
+// small by themselves. A block's scale tells the size of its values only roughly.
+constexpr double kAbsurdRatioInMatrix = 256;
+constexpr double kAbsurdRatioInBlocks = 1024;
 constexpr double kAbsurdRatioInVector = 4096;
 constexpr double kAbsurdMagnitude = 64;
 
@@ -96,9 +97,10 @@ double PeakTally::typical() const {
 
 std::optional<Burst> FindBurst(const Tensor& tensor, const TensorProfile& profile,
                                const PeakTally& peaks) {
-  const double ratio = profile.is_matrix ? kAbsurdRatioInMatrix : kAbsurdRatioInVector;
-  const double typical = peaks.typical();
   const bool scales = Info(tensor.dtype()).kind == DTypeKind::kQuantised;
+  const double in_matrix = scales ? kAbsurdRatioInBlocks : kAbsurdRatioInMatrix;
+  const double ratio = profile.is_matrix ? in_matrix : kAbsurdRatioInVector;
+  const double typical = peaks.typical();
   for (const Stripe& stripe : peaks.highest()) {
     if (stripe.peak < ratio * typical || (!scales && stripe.peak < kAbsurdMagnitude)) break;
     if (std::optional<Burst> burst = BurstAround(tensor, stripe, typical, ratio)) return burst;

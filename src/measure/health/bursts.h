@@ -23,7 +23,7 @@ class PeakTally {
   void Add(const Stripe& stripe);  // Its peak is not 0.
   void Merge(const PeakTally& later);
 
-  double typical() const;  // To within a fifth.
+  double typical() const;  // To within a quarter.
   const std::vector<Stripe>& highest() const { return highest_; }
 
  private:

@@ -7,8 +7,8 @@
 namespace ckptest::detail {
 namespace {
 
-// One 4 KiB page of F32, the least that a lost write leaves behind.
-constexpr std::int64_t kShortestHole = 1024;
+// A lost write leaves at least a 4 KiB page: 1,023 whole values of F32, if they are not aligned.
+constexpr std::int64_t kShortestHole = 1000;
 
 // Pruning that is worth its while removes more than this share.
 constexpr double kMostZerosIfDense = 0.25;
