@@ -112,6 +112,8 @@ TEST_F(Pickles, TakeBoundedMemory) {
 }
 
 TEST_F(Pickles, ObeyEveryLimit) {
+  EXPECT_THAT(RefusalOfBytes(MakeTorchZip(std::string(997, 'N')), {.max_header_bytes = 999}),
+              AllOf(HasSubstr("the pickle's size in bytes"), HasSubstr("max_header_bytes")));
   const Path file = DataPath("pytorch/legacy.pt");
   EXPECT_THAT(Refusal(file, {.max_header_bytes = 500}), HasSubstr("max_header_bytes"));
   EXPECT_THAT(Refusal(file, {.max_tensors = 16}), HasSubstr("max_tensors"));

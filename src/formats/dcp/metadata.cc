@@ -55,7 +55,7 @@ class DcpMetadataReader {
         files_(files) {}
 
   std::vector<DcpEntry> Read() {
-    const pickle::Pickle parsed = pickle::Parse(region_, options_);
+    const pickle::Pickle parsed = pickle::ParseWhole(region_, options_);
     const Value fields = parsed.root.state();
     const Value listed = fields.Find("state_dict_metadata");
     if (listed.is(Kind::kNone)) Malformed("it has no state_dict_metadata");

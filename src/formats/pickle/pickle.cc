@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "formats/index.h"
 #include "formats/pickle/operands.h"
 #include "report/text.h"
 
@@ -275,6 +276,17 @@ class Unpickler {
 Pickle Parse(const Region& source, const OpenOptions& options) {
   Pickle pickle = {source, std::make_unique<Arena>(source, options)};
   Unpickler(pickle, options).Run();
+  return pickle;
+}
+
+Pickle ParseWhole(const Region& source, const OpenOptions& options) {
+  RequireWithinLimit(source.file->path(), "the pickle's size in bytes", source.size(),
+                     options.max_header_bytes, "max_header_bytes");
+  Pickle pickle = Parse(source, options);
+  if (pickle.size != source.size()) {
+    source.Fail(Cat("the pickle is damaged: it stops after ", Count(pickle.size), " of its ",
+                    Count(source.size(), "byte")));
+  }
   return pickle;
 }
 

@@ -31,6 +31,8 @@ struct Pickle {
 // Reads the pickle at the start of `source`. Throws ArtifactError if it is cut, malformed or over
 // options.max_header_bytes.
 Pickle Parse(const Region& source, const OpenOptions& options);
+// The same for one that must fill `source`, and whose size is therefore judged before it is read.
+Pickle ParseWhole(const Region& source, const OpenOptions& options);
 
 // Whether the value is bytes or a bytearray, in any protocol's spelling.
 bool IsByteString(Value value);

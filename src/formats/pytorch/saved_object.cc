@@ -146,11 +146,7 @@ SavedObject LoadZipped(ZipArchive& zip, const OpenOptions& options, std::string_
   SavedObject saved = {.region = zip.region(), .stem = stem};
   const ZipMember* member = zip.Find(stem + ".pkl");
   if (member == nullptr) zip.region().Fail(Cat("the zip lacks ", Quoted(stem + ".pkl")));
-  saved.pickle = pickle::Parse(zip.Open(*member), options);
-  if (saved.pickle.size != member->size) {
-    zip.region().Fail(Cat("the pickle is damaged: it stops after ", Count(saved.pickle.size),
-                          " of its ", Count(member->size, "byte")));
-  }
+  saved.pickle = pickle::ParseWhole(zip.Open(*member), options);
   saved.big_endian = ReadIsBigEndian(zip, root);
   saved.is_script = zip.Find(root + "constants.pkl") != nullptr;
   if (saved.is_script) saved.script_classes = ReadScriptClasses(zip, root, options);
