@@ -87,7 +87,7 @@ class Mode(enum.Enum):
 
 class Moments(NamedTuple):
     mean: torch.Tensor
-    count: int
+    steps: int
 
 
 @dataclasses.dataclass(slots=True)
@@ -337,7 +337,7 @@ def numpy_cases() -> Cases:
     }  # fmt: skip
     np.savez("stored.npz", arrays["f4"], **arrays)
     yield "stored.npz", arrays | {"arr_0": arrays["f4"]}
-    ramp = np.arange(300 * 400, dtype="i4").reshape(300, 400) % 251
+    ramp: np.ndarray = np.arange(300 * 400, dtype="i4").reshape(300, 400) % 251
     np.savez_compressed("deflated.npz", ramp=ramp, transposed=ramp.T)
     yield "deflated.npz", {"ramp": ramp, "transposed": ramp.T}
     for major in (1, 2, 3):
