@@ -16,6 +16,21 @@ namespace {
 
 constexpr std::size_t kScaleSampleCount = 5;
 
+void GatherPatterns(const ScaleField& field, int index, const std::byte* blocks, std::size_t stride,
+                    std::span<std::uint32_t> patterns) {
+  // Nearly all scales are f16, and choosing the encoding for each would cost more than loading it.
+  if (field.encoding == ScaleEncoding::kF16) {
+    const std::byte* scale = blocks + field.offset;
+    for (std::size_t i = 0; i < patterns.size(); ++i) {
+      patterns[i] = Block(scale + i * stride).Get<std::uint16_t>(0);
+    }
+    return;
+  }
+  for (std::size_t i = 0; i < patterns.size(); ++i) {
+    patterns[i] = ScaleBits(field, Block(blocks + i * stride), index);
+  }
+}
+
 struct ScaleCollector {
   const ScaleField* field;
   const ScaleVisitor* visit;
@@ -35,12 +50,9 @@ struct ScaleCollector {
   void VisitRuns(std::span<const std::byte> bytes, std::size_t stride, int index,
                  int worker) const {
     std::array<std::uint32_t, 1024> run;
-    const ScaleField local = *field;  // So that the compiler knows that `run` cannot alias it.
     while (!bytes.empty()) {
       const std::size_t size = std::min(run.size(), bytes.size() / stride);
-      for (std::size_t i = 0; i < size; ++i) {
-        run[i] = ScaleBits(local, Block(&bytes[i * stride]), index);
-      }
+      GatherPatterns(*field, index, bytes.data(), stride, std::span(run).first(size));
       (*visit)(std::span(run).first(size), worker);
       bytes = bytes.subspan(size * stride);
     }

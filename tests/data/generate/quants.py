@@ -48,7 +48,7 @@ def decode(kind: str, blocks: np.ndarray) -> np.ndarray:
         codes = (blocks[:, 2:, None] >> np.array([0, 2, 4, 6]) & 3).reshape(len(blocks), -1)
         return (codes - 1).astype(np.float32) * blocks[:, :2].copy().view(np.float16)
     blocks = np.ascontiguousarray(blocks)
-    values = np.zeros(len(blocks) * GEOMETRY[kind][0], np.float32)
+    values: np.ndarray = np.zeros(len(blocks) * GEOMETRY[kind][0], np.float32)
     decoder = getattr(GGML, "dequantize_row_" + kind.lower().replace("_k", "_K"))
     decoder.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64]
     decoder(blocks.ctypes.data, values.ctypes.data, values.size)
