@@ -1,3 +1,5 @@
+#include "measure/locks/lock_file.h"
+
 #include <rapidcheck.h>
 
 #include <cfenv>
@@ -26,11 +28,7 @@ Checkpoint Version1Weights() {
   return weights;
 }
 
-std::string TextOfLock(const Lock& lock) {
-  const TempDir dir;
-  lock.Write(dir / "lock");
-  return ReadFile(dir / "lock");
-}
+std::string TextOfLock(const Lock& lock) { return detail::LockFileText(detail::DataOf(lock)); }
 
 std::string ReplacedEverywhere(std::string text, std::string_view from, std::string_view to) {
   std::size_t at = text.find(from);
@@ -43,7 +41,10 @@ std::string ReplacedEverywhere(std::string text, std::string_view from, std::str
 
 class LockFile : public ::testing::Test {
  protected:
-  Lock OpenText(std::string_view text) const { return Lock::Open(dir.Write("m.lock.json", text)); }
+  Lock OpenText(std::string_view text) const {
+    std::filesystem::remove(dir / "m.lock.json");  // Overwriting makes ext4 wait for the disk.
+    return Lock::Open(dir.Write("m.lock.json", text));
+  }
 
   const TempDir dir;
   const std::string version_1 = ReadFile(DataPath("locks/v1.lock.json"));
@@ -54,7 +55,8 @@ TEST_F(LockFile, Version1StillJudges) {
   EXPECT_THAT(Version1Weights(), MatchesLock(lock));
   EXPECT_THAT(Version1Weights().Except("nonfinite"),
               NearLock(lock.Except("nonfinite"), {.relerr = 1e-6, .cos = 1}));
-  EXPECT_EQ(TextOfLock(lock), version_1);
+  lock.Write(dir / "again");
+  EXPECT_EQ(ReadFile(dir / "again"), version_1);
 }
 
 TEST_F(LockFile, IsTheSpecifiedBytesOnEveryTargetAndThreadCount) {
