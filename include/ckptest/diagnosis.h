@@ -13,16 +13,16 @@ namespace ckptest {
 
 enum class Cause {
   kUnknown,
-  kTransposed,
-  kRopePermuted,
-  kRowsRegrouped,
-  kSwapped,
+  kTransposed,     // Whether or not the shape shows it.
+  kRopePermuted,   // Each head's rows in halves against interleaved pairs.
+  kRowsRegrouped,  // The parts of a fused matrix in another order.
+  kSwapped,        // The values of another tensor.
   kScaled,
   kShifted,
-  kNarrowed,
-  kReinterpreted,
-  kZeroed,
-  kLocalDamage,
+  kNarrowed,       // Rounded through BF16 or F16.
+  kReinterpreted,  // The bits of one type read as another.
+  kZeroed,         // Wholly, or in one run.
+  kLocalDamage,    // One run of garbage.
 };
 
 // "unknown", "transposed", "rope-permuted", "local-damage", ...
@@ -34,7 +34,9 @@ struct Diagnosis {
   std::string detail;  // What happened, and the error that remains once it is undone.
 };
 
-// States a cause only if undoing it removes most of the error and leaves cos at 0.9 or more.
+// States a cause only if undoing it removes most of the error and leaves cos at 0.9 or more. Noise,
+// training and quantisation give kUnknown with no detail, and so do equal tensors. Throws
+// UsageError unless both checkpoints have `name`.
 Diagnosis Diagnose(const Checkpoint& actual, const Checkpoint& reference, std::string_view name);
 
 }  // namespace ckptest

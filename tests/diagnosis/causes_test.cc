@@ -46,6 +46,13 @@ TEST(Transposed, InStacksAndConvolutions) {
   ExpectCause(kernel.Permuted({0, 2, 3, 1}), kernel, Cause::kTransposed, "order [0,2,3,1]");
 }
 
+TEST(Transposed, InComplexMatrices) {
+  const Tensor complex =
+      detail::MakeTensor({DType::kC64, {24, 24}, detail::BytesOf(Gaussian({24, 48}, 1))});
+  EXPECT_THAT(DiagnosePair(complex.Transposed(), complex),
+              Blames(Cause::kTransposed, "relerr is 0"));
+}
+
 TEST(RopePermuted, WithItsDirectionAndHeadSize) {
   for (const std::int64_t head : {8, 16, 64, 80, 96, 128, 256}) {
     const std::string size = "(head size " + std::to_string(head) + ")";
@@ -79,7 +86,8 @@ TEST(RowsRegrouped, ForAnyGroupsAndRatio) {
                                   {12, 1, 64},
                                   {6, 3, 80},
                                   {2, 16, 96},
-                                  {5, 2, 32}}) {
+                                  {5, 2, 32},
+                                  {2, 1, 16}}) {
     const std::vector<std::int64_t> rows = {geometry.queries * geometry.head, geometry.head,
                                             geometry.head};
     const std::int64_t total = geometry.groups * (rows[0] + 2 * geometry.head);
@@ -174,6 +182,14 @@ TEST(Narrowed, NamesTheType) {
   const Tensor half = weights.Cast(DType::kF16);
   EXPECT_THAT(DiagnosePair(half.Cast(DType::kBF16).Cast(DType::kF16), half),
               Blames(Cause::kNarrowed, "BF16"));
+}
+
+TEST(Narrowed, ByTruncation) {
+  const Tensor weights = Gaussian({96, 64}, 1);
+  const Tensor high_halves =
+      detail::MakeTensor({DType::kBF16, {96, 64, 2}, detail::BytesOf(weights)}).Slice(2, 1, 2);
+  EXPECT_THAT(DiagnosePair(high_halves.Reshaped({96, 64}), weights),
+              Blames(Cause::kNarrowed, "truncation"));
 }
 
 TEST(Narrowed, ExplainsAnOverflow) {

@@ -4,6 +4,8 @@
 #include "ckptest/matchers/comparison.h"
 #include "diagnosis/diagnosing.h"
 #include "io/file.h"
+#include "measure/comparison.h"
+#include "measure/diagnosis/diagnose.h"
 #include "tensor/data.h"
 
 namespace ckptest::test {
@@ -119,6 +121,21 @@ TEST(DiagnosisCost, IsThatOfASampleForACause) {
                                Spliced(weights, 7777, {1.0})}) {
     EXPECT_LT(PassesToFail(actual, weights), 1.2) << DiagnosePair(actual, weights).detail;
   }
+}
+
+TEST(DiagnosisCost, NeedsNoSecondPassOverWhatWasSkippedAsIdentical) {
+  const TempDir dir;
+  const Tensor weights = Gaussian({1024, 512}, 1);
+  const Checkpoint pair({{"actual", Spliced(weights, 300000, {0.5})}, {"reference", weights}});
+  const Checkpoint file = Checkpoint::Open(dir.Write("pair.safetensors", SafetensorsOf(pair)));
+  const detail::ComparedTensor compared = detail::CompareTensors(
+      Checkpoint({{"w", file.at("actual")}}), Checkpoint({{"w", file.at("reference")}}),
+      {.skip_identical = true})[0];
+  ASSERT_LT(compared.sums.count, weights.size());
+  const std::int64_t before = detail::FileBytesRead();
+  EXPECT_THAT(detail::DiagnoseSuspect({file.at("actual"), file.at("reference"), compared.sums}),
+              Blames(Cause::kLocalDamage, "at [585,480], 1 value"));
+  EXPECT_LT(detail::FileBytesRead() - before, weights.size());
 }
 
 // Stands in for a compressed member.

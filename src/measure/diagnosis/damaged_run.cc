@@ -36,6 +36,11 @@ DamageScore ScoreAgainstNoise(long double noise) {
   };
 }
 
+bool LiesPlainlyInFile(const Tensor& tensor) {
+  const std::optional<Origin>& origin = DataOf(tensor).origin;
+  return origin && origin->file && origin->offset;
+}
+
 Tensor FlatPart(const Tensor& tensor, Stretch stretch) {
   const DTypeInfo& info = Info(tensor.dtype());
   return MakeTensor({.dtype = info.dtype,
@@ -79,6 +84,12 @@ class RunSearch {
     return run && run->zeroed() ? run : std::nullopt;
   }
 
+  // Strided and computed tensors can be many times slower to read than a file.
+  bool CanAffordToRead(std::int64_t values) const {
+    return values <= (1 << 26) || (LiesPlainlyInFile(inquiry_.suspect().actual) &&
+                                   LiesPlainlyInFile(inquiry_.suspect().reference));
+  }
+
   // Every value of the stretch: whole blocks in bulk, and the ragged ends one by one.
   PairSums Measure(Stretch stretch) {
     const Stretch bulk = {(stretch.begin + kMaxBlockValues - 1) / kMaxBlockValues * kMaxBlockValues,
@@ -108,7 +119,8 @@ class RunSearch {
     const PairSums by_subtraction = TotalWithout(run.inside);
     const long double resolution = 1e-3L * run.inside.diff_squares;
     if (by_subtraction.diff_squares >= resolution) return by_subtraction;
-    if (resolution > by_subtraction.reference_squares / 100 && sampler_.ReachesAll()) {
+    if (resolution > by_subtraction.reference_squares / 100 && sampler_.ReachesAll() &&
+        CanAffordToRead(size_)) {
       PairSums rest = Measure({0, run.stretch.begin});
       rest.Merge(Measure({run.stretch.end, size_}));
       return rest;
@@ -126,23 +138,24 @@ class RunSearch {
     return SumsOf(sampler_.At(positions));
   }
 
-  // Noise has its loud spots too: the block in which a quantiser meets an outlier, for one.
+  // Noise has its loud spots too: its own outliers, and the block in which a quantiser meets one.
   bool StandsOut(const DamagedRun& run, const PairSums& rest) {
-    if (!run.inside.finite() || rest.diff_squares == 0) return true;
-    if (run.inside.diff_squares / run.inside.count < 25 * rest.diff_squares / rest.count)
-      return false;
-    const auto largest_near = [&](std::int64_t edge) {
-      const Stretch near = {std::max<std::int64_t>(0, edge - kMaxBlockValues),
-                            std::min(size_, edge + kMaxBlockValues)};
-      return SumsOf(sampler_.At(EveryPosition(near))).reference_max_abs;
-    };
-    return run.stretch.length() > 2 * kMaxBlockValues ||
-           run.inside.max_abs >= largest_near(inquiry_.worst().position) / 4;
+    const PairSums& inside = run.inside;
+    if (!inside.finite() || rest.diff_squares == 0) return true;
+    const long double noise = rest.diff_squares / rest.count;
+    if (inside.diff_squares < 25 * noise * inside.count) return false;
+    if (inside.count < 8 && inside.diff_squares < 32 * noise * size_) return false;
+    if (inside.count > 2 * kMaxBlockValues) return true;
+    const std::int64_t anchor = inquiry_.worst().position;
+    const Stretch near = {std::max<std::int64_t>(0, anchor - kMaxBlockValues),
+                          std::min(size_, anchor + kMaxBlockValues)};
+    return inside.max_abs >= SumsOf(sampler_.At(EveryPosition(near))).reference_max_abs / 4;
   }
 
   std::optional<DamagedRun> Verify(DamagedRun run) {
     const long double needed = total_.finite() ? (1 - kRemainingSquares) * total_.diff_squares : 0;
     if (run.stretch.length() * total_.max_abs * total_.max_abs < needed) return std::nullopt;
+    if (!CanAffordToRead(run.stretch.length())) return std::nullopt;
     run.inside = Measure(run.stretch);
     if (run.inside.diff_squares < needed || run.inside.actual_nonfinite < total_.actual_nonfinite) {
       return std::nullopt;
@@ -170,8 +183,8 @@ bool DamagedRun::zeroed() const {
 std::optional<DamagedRun> FindDamagedRun(Inquiry& inquiry) { return RunSearch(inquiry).Find(); }
 
 std::string FileRangeText(const Tensor& tensor, Stretch stretch) {
+  if (!LiesPlainlyInFile(tensor)) return {};
   const std::optional<Origin>& origin = DataOf(tensor).origin;
-  if (!origin || !origin->file || !origin->offset) return {};
   const DTypeInfo& info = Info(tensor.dtype());
   return Cat(" at bytes [", *origin->offset + info.BytesOf(stretch.begin), ", ",
              *origin->offset + info.BytesOf(stretch.end + info.block_values - 1), ") of ",

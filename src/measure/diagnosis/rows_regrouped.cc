@@ -48,22 +48,32 @@ std::int64_t Place(const FusedLayout& layout, FusedRow row) {
   return place;
 }
 
+std::vector<FusedLayout> GateAndUpLayouts(std::int64_t rows) {
+  if (rows % 2 != 0) return {};
+  const std::int64_t half = rows / 2;
+  std::vector<FusedLayout> layouts;
+  for (const std::int64_t groups : DivisorsUpTo(half, kMostGroups)) {
+    layouts.push_back({groups, {half / groups, half / groups, 0}, true});
+  }
+  if (half > kMostGroups) layouts.push_back({half, {1, 1, 0}, true});
+  return layouts;
+}
+
 class Regroupings {
  public:
   Regroupings(const SliceAxis& axis, std::vector<Rearrangement>& out) : axis_(axis), out_(out) {}
 
-  void AddGateAndUp() {
-    if (axis_.extent % 2 != 0) return;
-    const std::int64_t half = axis_.extent / 2;
-    std::vector<std::int64_t> group_counts = DivisorsUpTo(half, kMostGroups);
-    if (half > kMostGroups) group_counts.push_back(half);
-    for (const std::int64_t groups : group_counts) {
-      const FusedLayout grouped = {groups, {half / groups, half / groups, 0}, true};
-      AddReordered(grouped, {1, 0, 2}, "the two halves are exchanged");
-      AddBothWays(grouped, "two parts");
+  // Some of these coincide, and then the first is the likelier reading.
+  void AddAll() {
+    for (const FusedLayout& layout : GateAndUpLayouts(axis_.extent)) {
+      AddReordered(layout, {1, 0, 2}, "the two halves are exchanged");
     }
+    for (std::int64_t queries = 1; queries <= kMostQueriesPerGroup; ++queries) AddQkv(queries);
+    for (const FusedLayout& layout : GateAndUpLayouts(axis_.extent))
+      AddBothWays(layout, "two parts");
   }
 
+ private:
   void AddQkv(std::int64_t queries) {
     if (axis_.extent % (queries + 2) != 0) return;
     const std::int64_t kv_rows = axis_.extent / (queries + 2);
@@ -82,7 +92,6 @@ class Regroupings {
     }
   }
 
- private:
   void Add(const FusedLayout& actual, const FusedLayout& reference, const std::string& how) {
     const auto& rows = reference.rows;
     const std::string sizes = Cat(actual.groups > 1 ? Cat(actual.groups, " groups of ") : "",
@@ -130,13 +139,7 @@ std::optional<Diagnosis> FindRowsRegrouped(Inquiry& inquiry) {
     const int width = Info(reference.dtype()).values_per_element();
     AddExchangedExperts(axes.back(), inquiry.worst().position / width, candidates);
   }
-  for (const SliceAxis& axis : axes) {
-    Regroupings regroupings(axis, candidates);
-    regroupings.AddGateAndUp();
-    for (std::int64_t queries = 1; queries <= kMostQueriesPerGroup; ++queries) {
-      regroupings.AddQkv(queries);
-    }
-  }
+  for (const SliceAxis& axis : axes) Regroupings(axis, candidates).AddAll();
   return FindRearrangement(inquiry, Cause::kRowsRegrouped, candidates);
 }
 

@@ -13,7 +13,7 @@ namespace {
 // These bound the memory and the time that compressed storage can cost.
 constexpr std::int64_t kFirstWindowBytes = std::int64_t{16} << 20;
 constexpr std::int64_t kInnerWindowBytes = std::int64_t{8} << 20;
-constexpr std::int64_t kFarthestWindowStart = std::int64_t{64} << 20;
+constexpr std::int64_t kFarthestWindowStart = std::int64_t{28} << 20;
 
 // Reading across a gap this small is cheaper than another system call.
 constexpr std::int64_t kBridgedGapBytes = 8;
