@@ -17,6 +17,7 @@
 #include "measure/bounds.h"
 #include "report/comparison.h"
 #include "report/findings.h"
+#include "report/names.h"
 #include "report/pair_text.h"
 #include "report/text.h"
 
@@ -28,6 +29,18 @@ constexpr std::size_t kMisshapenShown = 10;  // If the others need the rest of t
 
 bool HasBound(const Tolerance& tolerance) {
   return tolerance.relerr || tolerance.cos || tolerance.max_abs;
+}
+
+// The library's error for this is right, but cannot know the likeliest remedy.
+void RefuseUnconvertedGguf(const Checkpoint& reference, const Checkpoint& actual) {
+  const auto is_shared = [&](const CheckpointEntry& entry) { return actual.contains(entry.name); };
+  const std::vector<CheckpointEntry>& entries = DataOf(reference).entries;
+  if (IsGguf(reference) == IsGguf(actual) ||
+      std::any_of(entries.begin(), entries.end(), is_shared)) {
+    return;
+  }
+  throw UsageError(Cat("nothing can be compared: ", NoCommonName(actual.names(), reference.names()),
+                       "\nIf the GGUF file was converted from Hugging Face, add --hf-layout."));
 }
 
 std::vector<ComparedTensor> CompareOnce(const Diff& diff, const ToleranceFor& tolerance_for) {
@@ -106,6 +119,8 @@ Diff MakeDiff(const Checkpoint& reference, const Checkpoint& actual, const Toler
   diff.outcome = verdict.holds ? Outcome::kHolds : Outcome::kViolated;
   diff.verdict =
       AsSentence(verdict.holds ? verdict.explain() : FailureHeadline(failing, diff.rows.size()));
+  // The furthest tensor, which a pass goes on to name, heads the table anyway.
+  diff.verdict = diff.verdict.substr(0, diff.verdict.find(';'));
   diff.demand = demand == Demand::kNear ? ToleranceText(tolerance)
                                         : "with no bound, only identical ones pass";
   FindCauses(diff);
@@ -139,6 +154,7 @@ Reply RunDiff(const Settings& settings, const DiffOptions& options) {
   if (HasBound(options.tolerance)) Validate(options.tolerance);
   const std::vector<Checkpoint> inputs = OpenInputs({options.reference, options.actual}, settings);
   RequireSafeOutputs({{"--report", options.report}, {"--html", options.html}}, FilesOf(inputs));
+  if (!settings.selection.hf_layout) RefuseUnconvertedGguf(inputs[0], inputs[1]);
   const Diff diff = MakeDiff(inputs[0], inputs[1], options.tolerance);
   if (options.report) WriteAtomically(*options.report, DiffTsv(diff));
   if (options.html) WriteAtomically(*options.html, DiffHtml(diff));

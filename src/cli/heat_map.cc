@@ -69,16 +69,18 @@ struct LayerGrid {
   }
 };
 
-// Colours relerr on a log scale that spans the whole powers of ten round those found.
+// Colours relerr on a log scale that spans those found, and at least a factor of ten, so that
+// noise does not look like a pattern.
 class HeatScale {
  public:
   explicit HeatScale(const Diff& diff) {
     for (const DiffRow& row : diff.rows) {
       const double relerr = row.tensor.sums.distance().relerr;
       if (!row.tensor.comparable() || relerr == 0 || std::isinf(relerr)) continue;
-      low_ = std::min(low_, std::floor(std::log10(relerr)));
-      high_ = std::max(high_, std::floor(std::log10(relerr)) + 1);
+      low_ = std::min(low_, std::log10(relerr));
+      high_ = std::max(high_, std::log10(relerr));
     }
+    if (low_ <= high_) low_ = std::min(low_, high_ - 1);
   }
 
   // From 0 to 1.
@@ -102,9 +104,9 @@ class HeatScale {
     for (std::size_t i = 0; i < kStops.size(); ++i) {
       colours.push_back(Colour(static_cast<double>(i) / (kStops.size() - 1)));
     }
-    return Cat(Figure(std::pow(10.0, low_)),
+    return Cat(Figure(std::pow(10.0, low_), 2),
                " <i class=\"ramp\" style=\"background:linear-gradient(90deg,", Join(colours, ","),
-               ")\"></i> ", Figure(std::pow(10.0, high_)), " (log scale)");
+               ")\"></i> ", Figure(std::pow(10.0, high_), 2), " (log scale)");
   }
 
  private:
@@ -204,7 +206,7 @@ class HeatMap {
     if (relerr == 0) return "class=\"same\"";
     if (std::isinf(relerr)) return "class=\"infinite dark\"";
     const double heat = scale_.Heat(relerr);
-    return Cat(heat > 0.65 ? "class=\"dark\" " : "", "style=\"background:", HeatScale::Colour(heat),
+    return Cat(heat > 0.62 ? "class=\"dark\" " : "", "style=\"background:", HeatScale::Colour(heat),
                '"');
   }
 

@@ -36,7 +36,7 @@ Path PathFromProject(const Path& checkpoint, const Path& folder) {
 
 // Part of a project would stand in the way of the next attempt.
 void CreateAllOrNone(const std::vector<Path>& paths, const std::vector<std::string>& contents) {
-  // The command is about to end, so these need never be let through again.
+  // The command ends a moment later in any case.
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
   std::size_t created = 0;
   try {

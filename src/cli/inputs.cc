@@ -1,7 +1,6 @@
 #include "cli/inputs.h"
 
 #include <algorithm>
-#include <iterator>
 #include <utility>
 
 #include "ckptest/layout.h"
@@ -65,12 +64,11 @@ Lock SelectedTensors(const Lock& lock, const Selection& selection) {
 }
 
 void ApplyHuggingFaceLayout(std::vector<Checkpoint>& inputs) {
-  const auto is_gguf = [](const Checkpoint& input) { return ArtifactOf(input).format == "GGUF"; };
-  if (std::none_of(inputs.begin(), inputs.end(), is_gguf)) {
+  if (std::none_of(inputs.begin(), inputs.end(), IsGguf)) {
     throw UsageError("--hf-layout is for GGUF files, and no input is one");
   }
   for (Checkpoint& input : inputs) {
-    if (is_gguf(input)) input = InHuggingFaceLayout(input);
+    if (IsGguf(input)) input = InHuggingFaceLayout(input);
   }
 }
 
@@ -109,6 +107,8 @@ Checkpoint KeepIf(const Checkpoint& checkpoint,
 const Artifact& ArtifactOf(const Checkpoint& checkpoint) {
   return *DataOf(checkpoint).artifacts.at(0);
 }
+
+bool IsGguf(const Checkpoint& checkpoint) { return ArtifactOf(checkpoint).format == "GGUF"; }
 
 std::int64_t TensorBytes(const Tensor& tensor) {
   const Bytes& bytes = DataOf(tensor).bytes;

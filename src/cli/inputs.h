@@ -24,6 +24,7 @@ Checkpoint KeepIf(const Checkpoint& checkpoint,
                   const std::function<bool(const CheckpointEntry&)>& keep);
 
 const Artifact& ArtifactOf(const Checkpoint& checkpoint);
+bool IsGguf(const Checkpoint& checkpoint);
 
 std::int64_t TensorBytes(const Tensor& tensor);  // 0 for one that cannot be read.
 std::int64_t FileBytes(const Checkpoint& checkpoint);

@@ -122,12 +122,13 @@ Json ChecksJson(const std::vector<CheckResult>& results) {
   return checks;
 }
 
-Json MainScalesJson(const FieldScales& field) {
+Json TypeScalesJson(const TypeScales& type) {
+  const FieldScales& field = type.fields[0];
   const ScaleStats& stats = field.stats;
   Json json = {{"n_blocks", stats.blocks}, {"n_nonfinite", stats.nonfinite}};
   if (!field.percentiles.empty()) {
-    for (const int p : kScalePercentiles) {
-      json[p == 0 ? "min" : p == 100 ? "max" : Cat('p', p)] = field.At(p);
+    for (const auto& [p, scale] : field.percentiles) {
+      json[p == 0 ? "min" : p == 100 ? "max" : Cat('p', p)] = scale;
     }
     json["n_zero"] = stats.zeros;
     json["n_negative"] = stats.negative;
@@ -138,16 +139,16 @@ Json MainScalesJson(const FieldScales& field) {
   for (std::size_t exponent = 0; exponent < stats.exponent_shares.size(); ++exponent) {
     json["frac_by_exponent_bucket"][Cat(exponent)] = stats.exponent_shares[exponent];
   }
+  json["label"] = Name(type.dtype);
+  json["n_tensors"] = stats.tensors;
   return json;
 }
 
 // By ggml's id of each block type.
 Json BlockTypesJson(const ScaleSurvey& survey) {
   Json types = Json::object();
-  for (const BlockScales& type : survey.types) {
-    Json json = MainScalesJson(type.fields[0]);
-    json["label"] = Name(type.dtype);
-    json["n_tensors"] = type.fields[0].stats.tensors;
+  for (const TypeScales& type : survey.in_blocks) {
+    Json json = TypeScalesJson(type);
     if (type.fields.size() > 1) {
       // In this format, the figures of no finite scale are null, which is how NaN is written.
       const FieldScales& second = type.fields[1];
@@ -170,7 +171,7 @@ std::string ScaleBitsText(std::uint32_t bits) {
 // In the order of the file.
 Json SurveySamplesJson(const ScaleSurvey& survey) {
   std::multimap<std::int64_t, Json> by_place;
-  for (const BlockScales& type : survey.types) {
+  for (const TypeScales& type : survey.in_blocks) {
     for (const ScaleSample& sample : type.fields[0].stats.samples) {
       const Tensor tensor = survey.checkpoint.at(sample.tensor);
       const std::optional<Origin>& origin = DataOf(tensor).origin;
@@ -227,10 +228,13 @@ std::string DiffJson(const Diff& diff) {
 std::string ScalesJson(Outcome outcome, const std::vector<ScaleSurvey>& surveys) {
   Json inputs = Json::array();
   for (const ScaleSurvey& survey : surveys) {
+    Json in_tensors = Json::array();
+    for (const TypeScales& type : survey.in_tensors) in_tensors.push_back(TypeScalesJson(type));
     inputs.push_back({{"checkpoint", CheckpointJson(survey.checkpoint)},
                       {"outcome", survey.outcome ? Json(OutcomeKey(*survey.outcome)) : Json()},
                       {"message", survey.outcome ? survey.verdict : "it has no scales"},
-                      {"types", BlockTypesJson(survey)}});
+                      {"block_types", BlockTypesJson(survey)},
+                      {"scale_tensors", std::move(in_tensors)}});
   }
   return JsonText({{"outcome", OutcomeKey(outcome)}, {"inputs", std::move(inputs)}});
 }

@@ -39,6 +39,15 @@ bool OpensAsCheckpoint(const Path& path) {
   }
 }
 
+// An index is read once and closed, so it is not among an artifact's files.
+void AddIndexesBeside(const Path& input, std::vector<Path>& paths) {
+  std::error_code error;
+  const Path folder = is_directory(input, error) ? input : absolute(input).parent_path();
+  for (const Path& path : std::filesystem::directory_iterator(folder, error)) {
+    if (path.native().ends_with(".index.json")) paths.push_back(path);
+  }
+}
+
 // Empty if nothing is against writing there.
 std::string ObjectionTo(const Path& path, const std::vector<Path>& inputs) {
   std::error_code error;
@@ -65,6 +74,7 @@ std::vector<Path> FilesOf(const std::vector<Checkpoint>& checkpoints) {
   for (const Checkpoint& checkpoint : checkpoints) {
     paths.push_back(ArtifactOf(checkpoint).path);
     for (const FilePtr& file : ArtifactOf(checkpoint).files) paths.push_back(file->path());
+    AddIndexesBeside(ArtifactOf(checkpoint).path, paths);
   }
   return paths;
 }

@@ -10,12 +10,12 @@
 #include "cli/json_output.h"
 #include "cli/outputs.h"
 #include "cli/progress.h"
+#include "cli/scale_tensors.h"
 #include "cli/scales_text.h"
 #include "cli/wording.h"
 #include "dtypes/scale_fields.h"
 #include "io/atomic_write.h"
 #include "measure/scale_check.h"
-#include "measure/scale_conventions.h"
 #include "report/scales.h"
 #include "report/text.h"
 
@@ -37,19 +37,19 @@ std::map<DType, std::int64_t> BytesOfBlockTypes(const Checkpoint& checkpoint) {
 FieldScales ScanField(const Checkpoint& checkpoint, const ScaleField& field) {
   FieldScales scales = {field.name, ScanScales(checkpoint, field.dtype, field.name)};
   if (scales.stats.nonfinite == scales.stats.scales) return scales;
-  for (const int percentile : kScalePercentiles) {
-    scales.percentiles.push_back(scales.stats.Quantile(percentile / 100.0));
+  for (const int percentile : {0, 1, 5, 25, 50, 75, 95, 99, 100}) {
+    scales.percentiles[percentile] = scales.stats.Quantile(percentile / 100.0);
   }
   return scales;
 }
 
-std::vector<BlockScales> ScanBlockTypes(const Checkpoint& checkpoint) {
+std::vector<TypeScales> ScanBlockTypes(const Checkpoint& checkpoint) {
   const std::map<DType, std::int64_t> present = BytesOfBlockTypes(checkpoint);
   std::int64_t expected = 0;
   for (const auto& [dtype, bytes] : present) expected += bytes * std::ssize(ScaleFieldsOf(dtype));
   const Progress progress("reading scales", expected);
 
-  std::vector<BlockScales> types;
+  std::vector<TypeScales> types;
   for (const auto& [dtype, bytes] : present) {
     types.push_back({dtype});
     for (const ScaleField& field : ScaleFieldsOf(dtype)) {
@@ -59,24 +59,17 @@ std::vector<BlockScales> ScanBlockTypes(const Checkpoint& checkpoint) {
   return types;
 }
 
-bool HasScaleTensors(const Checkpoint& checkpoint) {
-  const std::vector<CheckpointEntry>& entries = DataOf(checkpoint).entries;
-  return std::any_of(entries.begin(), entries.end(), [&](const CheckpointEntry& entry) {
-    return FindCompanion(checkpoint, entry.name, entry.Resolve()).has_value();
-  });
-}
-
 // The distributions settle it, unless a fault is to be located or scales lie outside the blocks.
 std::optional<Verdict> JudgeSurvey(const ScaleSurvey& survey) {
   std::int64_t scales = 0;
   std::int64_t nonfinite = 0;
-  for (const BlockScales& type : survey.types) {
+  for (const TypeScales& type : survey.in_blocks) {
     for (const FieldScales& field : type.fields) {
       scales += field.stats.scales;
       nonfinite += field.stats.nonfinite;
     }
   }
-  if (nonfinite > 0 || HasScaleTensors(survey.checkpoint)) {
+  if (nonfinite > 0 || !survey.in_tensors.empty()) {
     const Progress progress("checking scales", BytesOfOnePass(survey.checkpoint));
     return JudgeScales(survey.checkpoint);
   }
@@ -85,7 +78,8 @@ std::optional<Verdict> JudgeSurvey(const ScaleSurvey& survey) {
 }
 
 ScaleSurvey SurveyScales(std::string key, const Checkpoint& checkpoint) {
-  ScaleSurvey survey = {std::move(key), checkpoint, ScanBlockTypes(checkpoint)};
+  ScaleSurvey survey = {std::move(key), checkpoint, ScanBlockTypes(checkpoint),
+                        ScanScaleTensors(checkpoint)};
   if (const std::optional<Verdict> verdict = JudgeSurvey(survey)) {
     survey.outcome = verdict->holds ? Outcome::kHolds : Outcome::kViolated;
     survey.verdict = AsSentence(verdict->explain());
@@ -121,9 +115,8 @@ Outcome OutcomeOfSurveys(const std::vector<ScaleSurvey>& surveys) {
 }  // namespace
 
 double FieldScales::At(int percentile) const {
-  if (percentiles.empty()) return std::nan("");
-  const auto found = std::find(kScalePercentiles.begin(), kScalePercentiles.end(), percentile);
-  return percentiles.at(static_cast<std::size_t>(found - kScalePercentiles.begin()));
+  const auto found = percentiles.find(percentile);
+  return found == percentiles.end() ? std::nan("") : found->second;
 }
 
 Reply RunScales(const Settings& settings, const ScalesOptions& options) {

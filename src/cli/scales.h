@@ -1,7 +1,7 @@
 // ckptest scales
 #pragma once
 
-#include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,27 +19,25 @@ struct ScalesOptions {
   std::optional<Path> samples;
 };
 
-inline constexpr std::array kScalePercentiles = {0, 1, 5, 25, 50, 75, 95, 99, 100};
-
 struct FieldScales {
   std::string_view field;
   ScaleStats stats;
-  // At each of kScalePercentiles. Empty if no scale is finite.
-  std::vector<double> percentiles = {};
+  std::map<int, double> percentiles = {};  // 0 and 100 are the extremes. Of the finite scales.
 
-  double At(int percentile) const;  // NaN if no scale is finite.
+  double At(int percentile) const;  // NaN if it is not known.
 };
 
-struct BlockScales {
+struct TypeScales {
   DType dtype;
-  std::vector<FieldScales> fields = {};  // The first is "d".
+  std::vector<FieldScales> fields = {};  // The first is the main scale.
 };
 
 // The scales of one input.
 struct ScaleSurvey {
   std::string key;  // The file's name, or its whole path if another input has that name too.
   Checkpoint checkpoint;
-  std::vector<BlockScales> types = {};
+  std::vector<TypeScales> in_blocks = {};
+  std::vector<TypeScales> in_tensors = {};
   std::optional<Outcome> outcome = {};  // None if it has no scales.
   std::string verdict = {};
 };

@@ -15,24 +15,27 @@ namespace {
 constexpr int kHistogramLines = 4;
 constexpr std::size_t kBinColumns = 3;
 
-std::string ScaleTableText(const ScaleSurvey& survey) {
+std::string ScaleTableText(const std::vector<TypeScales>& types) {
   std::vector<Table::Column> columns = {{"type"}};
   for (const char* title :
-       {"tensors", "blocks", "non-finite", "zero", "negative", "min", "median", "p99", "max"}) {
+       {"tensors", "scales", "non-finite", "zero", "negative", "min", "median", "p99", "max"}) {
     columns.push_back({title, Table::Align::kRight});
   }
   Table table(columns);
-  for (const BlockScales& type : survey.types) {
+  for (const TypeScales& type : types) {
     for (const FieldScales& field : type.fields) {
       const ScaleStats& stats = field.stats;
       std::vector<Table::Cell> cells = {
           {Cat(Name(type.dtype), ' ', field.field), Ink::kCyan},
           {Count(stats.tensors)},
-          {Count(stats.blocks)},
+          {Count(stats.scales)},
           {Count(stats.nonfinite), stats.nonfinite > 0 ? Ink::kRed : Ink::kPlain},
           {Count(stats.zeros)},
           {Count(stats.negative)}};
-      for (const int percentile : {0, 50, 99, 100}) cells.push_back({Figure(field.At(percentile))});
+      for (const int percentile : {0, 50, 99, 100}) {
+        const double scale = field.At(percentile);
+        cells.push_back({std::isnan(scale) ? "-" : Figure(scale)});
+      }
       table.AddRow(std::move(cells));
     }
   }
@@ -70,10 +73,10 @@ std::string HistogramAxis(const Log10Histogram& histogram) {
   return Cat("  ", Paint(Ink::kDim, ruler), "\n  ", Paint(Ink::kDim, labels), '\n');
 }
 
-std::string HistogramText(const BlockScales& type) {
+std::string HistogramText(const TypeScales& type) {
   const Log10Histogram& histogram = type.fields[0].stats.histogram;
   const std::int64_t tallest = *std::max_element(histogram.counts.begin(), histogram.counts.end());
-  const std::string title = Paint(Ink::kCyan, Cat(Name(type.dtype), " d"));
+  const std::string title = Paint(Ink::kCyan, Cat(Name(type.dtype), ' ', type.fields[0].field));
   if (tallest == 0) return Cat("\n  ", title, ": no scale is positive\n");
   std::string text =
       Cat("\n  ", title, ": the positive scales; the tallest bar has ", Count(tallest), '\n');
@@ -88,8 +91,10 @@ std::string HistogramText(const BlockScales& type) {
 std::string ScalesText(const ScaleSurvey& survey) {
   std::string text = Paint(Ink::kBold, CheckpointText(survey.checkpoint)) + '\n';
   if (!survey.outcome) return text + "  It has no scales.\n";
-  if (!survey.types.empty()) text += ScaleTableText(survey);
-  for (const BlockScales& type : survey.types) text += HistogramText(type);
+  std::vector<TypeScales> types = survey.in_blocks;
+  types.insert(types.end(), survey.in_tensors.begin(), survey.in_tensors.end());
+  text += ScaleTableText(types);
+  for (const TypeScales& type : types) text += HistogramText(type);
   return Cat(text, '\n', VerdictLine(*survey.outcome, survey.verdict));
 }
 

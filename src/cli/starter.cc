@@ -79,10 +79,12 @@ std::string StarterTestText(const Path& checkpoint, const Settings& settings,
   std::string tests;
   for (const CheckResult& check : checks) tests += CppTestOf(check);
   const std::string literal = CppLiteral(checkpoint.native());
-  return Cat(R"(// What the checkpoint must be. When it changes on purpose, make the lock again:
+  return Cat(
+      R"(// What the checkpoint must be. When it changes on purpose, make the lock again, of the same
+// tensors that Model() has:
 //
 //   ckptest lock CHECKPOINT -o )",
-             kStarterLockFile, R"(
+      kStarterLockFile, R"(
 #include <ckptest/ckptest.h>
 
 namespace {
@@ -90,17 +92,17 @@ namespace {
 using namespace ckptest;
 
 const Path kCheckpoint = )",
-             checkpoint.is_absolute() ? "" : "Path(PROJECT_DIR) / ", literal, R"(;
+      checkpoint.is_absolute() ? "" : "Path(PROJECT_DIR) / ", literal, R"(;
 const Path kLock = Path(PROJECT_DIR) / ")",
-             kStarterLockFile, R"(";
+      kStarterLockFile, R"(";
 
 class Contract : public ArtifactTest {
  protected:
   Contract() : ArtifactTest({kCheckpoint, kLock}) {}
 
   Checkpoint Model() const { return )",
-             CppOpenCall(settings), "; }\n};\n\n", tests,
-             R"(TEST_F(Contract, HasTheLockedNamesAndShapes) {
+      CppOpenCall(settings), "; }\n};\n\n", tests,
+      R"(TEST_F(Contract, HasTheLockedNamesAndShapes) {
   EXPECT_THAT(Model(), MatchesSchema(Lock::Open(kLock)));
 }
 

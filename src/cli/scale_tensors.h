@@ -1,0 +1,14 @@
+// The distribution of the scales that FP8, GPTQ and the like keep in tensors of their own.
+#pragma once
+
+#include <vector>
+
+#include "ckptest/checkpoint.h"
+#include "cli/scales.h"
+
+namespace ckptest::detail::cli {
+
+// One for each encoding, with a single field. Of its percentiles, only the extremes are known.
+std::vector<TypeScales> ScanScaleTensors(const Checkpoint& checkpoint);
+
+}  // namespace ckptest::detail::cli
