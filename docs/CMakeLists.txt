@@ -44,7 +44,6 @@ function(ckptest_compile_pages target)
   file(CONFIGURE OUTPUT ${target}.cc CONTENT "@code@" @ONLY)
   add_library(${target} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${target}.cc)
   target_link_libraries(${target} PRIVATE ${arg_LIBRARIES})
-  target_compile_options(${target} PRIVATE -O0)
 endfunction()
 
 set(headers ckptest/ckptest.h ckptest/eigen.h ckptest/evidence.h ckptest/json.h)

@@ -5,13 +5,11 @@ find_package(rapidcheck CONFIG REQUIRED)
 add_library(ckptest_test_support STATIC)
 ckptest_add_sources(ckptest_test_support support)
 target_include_directories(ckptest_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(ckptest_test_support PRIVATE -O1)
 target_compile_definitions(ckptest_test_support PRIVATE
   CKPTEST_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_link_libraries(ckptest_test_support PUBLIC
   ckptest::ckptest GTest::gmock_main rapidcheck hwy::hwy)
-
-# Optimising test code triples the time to build it, and saves none.
-add_compile_options(-O0)
 
 function(ckptest_add_test_program name folder)
   add_executable(${name}_test)

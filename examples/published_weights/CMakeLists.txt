@@ -11,8 +11,6 @@ endif()
 add_executable(published_weights_test published_weights_test.cc)
 target_link_libraries(published_weights_test PRIVATE
   ckptest::ckptest ckptest::torch GTest::gmock_main)
-# Optimising libtorch's headers takes long, and a test gains nothing by it.
-target_compile_options(published_weights_test PRIVATE -O0)
 
 ckptest_discover_tests(published_weights_test TEST_PREFIX published_weights.
   PROPERTIES ENVIRONMENT "CKPTEST_ROOT=${CMAKE_CURRENT_SOURCE_DIR}/data")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <ostream>
 #include <tuple>
 #include <utility>
@@ -120,6 +121,24 @@ bool ExceedsTolerance(const ComparedTensor& tensor) {
   if (tensor.tolerance.over == Over::kAll) return false;
   if (tensor.spans.spans > 0) return tensor.spans.count > 0;
   return !IsWithin(tensor.sums.distance(), tensor.tolerance);
+}
+
+std::vector<Pool> FailingPools(const std::vector<ComparedTensor>& tensors) {
+  using Bound = std::optional<double>;
+  std::map<std::tuple<Bound, Bound, Bound>, Pool> pools;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const Tolerance& tolerance = tensors[i].tolerance;
+    if (!tensors[i].comparable() || tolerance.over != Over::kAll) continue;
+    Pool& pool = pools[{tolerance.relerr, tolerance.cos, tolerance.max_abs}];
+    pool.tolerance = tolerance;
+    pool.sums.Merge(tensors[i].sums);
+    pool.members.push_back(i);
+  }
+  std::vector<Pool> failing;
+  for (auto& [bounds, pool] : pools) {
+    if (!IsWithin(pool.sums.distance(), pool.tolerance)) failing.push_back(std::move(pool));
+  }
+  return failing;
 }
 
 Comparison ToComparison(const std::vector<ComparedTensor>& tensors) {

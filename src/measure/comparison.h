@@ -56,6 +56,15 @@ std::vector<ComparedTensor> CompareTensors(const Checkpoint& actual, const Check
 // Whether a comparable tensor is outside its tolerance. Over::kAll is not judged here.
 bool ExceedsTolerance(const ComparedTensor& tensor);
 
+// Tensors that share a tolerance over Over::kAll.
+struct Pool {
+  Tolerance tolerance;
+  PairSums sums;
+  std::vector<std::size_t> members;
+};
+
+std::vector<Pool> FailingPools(const std::vector<ComparedTensor>& tensors);
+
 // The public form: worst first, and pooled.
 Comparison ToComparison(const std::vector<ComparedTensor>& tensors);
 

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <memory>
-#include <tuple>
 #include <utility>
 
 #include "measure/bounds.h"
@@ -56,34 +54,13 @@ double SeverityOf(Demand demand, const ComparedTensor& tensor) {
   return demand == Demand::kNear ? Excess(distance, tensor.tolerance) : distance.relerr;
 }
 
-// Tensors that share a tolerance over Over::kAll.
-struct Pool {
-  Tolerance tolerance;
-  PairSums sums;
-  std::vector<std::size_t> members;
-};
-
-std::vector<Pool> FailingPools(const std::vector<ComparedTensor>& tensors) {
-  using Bound = std::optional<double>;
-  std::map<std::tuple<Bound, Bound, Bound>, Pool> pools;
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    const Tolerance& tolerance = tensors[i].tolerance;
-    if (!tensors[i].comparable() || tolerance.over != Over::kAll) continue;
-    Pool& pool = pools[{tolerance.relerr, tolerance.cos, tolerance.max_abs}];
-    pool.tolerance = tolerance;
-    pool.sums.Merge(tensors[i].sums);
-    pool.members.push_back(i);
-  }
-  std::vector<Pool> failing;
-  for (auto& [bounds, pool] : pools) {
-    if (!IsWithin(pool.sums.distance(), pool.tolerance)) failing.push_back(std::move(pool));
-  }
-  return failing;
-}
-
 std::optional<PairSums> WholeSums(const ComparedTensor& tensor) {
   if (!tensor.comparable() || tensor.sums.count != tensor.size) return std::nullopt;
   return tensor.sums;
+}
+
+std::optional<PairSums> MeasuredSums(const ComparedTensor& tensor) {
+  return tensor.comparable() ? std::optional(tensor.sums) : std::nullopt;
 }
 
 bool IsWorthDiagnosing(Demand demand, const ComparedTensor& tensor) {
@@ -193,7 +170,7 @@ class ComparisonFailure {
       const ComparedTensor& tensor = *offenders.tensors[index];
       if (!IsWorthDiagnosing(demand_, tensor) || ++diagnoses > kMostDiagnoses) return {};
       const std::string cause = CauseText({actual_.at(tensor.name), reference_.at(tensor.name),
-                                           WholeSums(tensor), actual_, reference_, tensor.name});
+                                           MeasuredSums(tensor), actual_, reference_, tensor.name});
       return cause.empty() ? std::vector<std::string>() : std::vector{cause};
     };
     return ListFindings(offenders.findings, {max_lines, summarise, elaborate});
@@ -269,7 +246,7 @@ Verdict JudgeComparison(Demand demand, const Tensor& actual, const Tensor& refer
                                             : ShapesText(tensor.actual, tensor.reference);
             const bool diagnose = IsWorthDiagnosing(demand, tensor);
             return Cat("which fails: ", offence,
-                       diagnose ? CauseLine({actual, reference, WholeSums(tensor)}) : "");
+                       diagnose ? CauseLine({actual, reference, MeasuredSums(tensor)}) : "");
           }};
 }
 

@@ -53,15 +53,12 @@ PairSums PooledStepSums(const std::vector<ComparedTensor>& tensors) {
 
 // Those outside their tolerance, and those that add to the error of a pool that is outside its own.
 StepList FailingSteps(const std::vector<ComparedTensor>& tensors) {
-  using Bounds = std::array<std::optional<double>, 3>;
-  const auto bounds_of = [](const Tolerance& t) { return Bounds{t.relerr, t.cos, t.max_abs}; };
-  std::map<Bounds, PairSums> pools;
-  for (const ComparedTensor& tensor : tensors) {
-    if (tensor.tolerance.over == Over::kAll) pools[bounds_of(tensor.tolerance)].Merge(tensor.sums);
+  std::vector<bool> in_failing_pool(tensors.size());
+  for (const Pool& pool : FailingPools(tensors)) {
+    for (const std::size_t member : pool.members) in_failing_pool[member] = true;
   }
   const auto exceeds = [&](const ComparedTensor& tensor) {
-    if (tensor.tolerance.over != Over::kAll) return ExceedsTolerance(tensor);
-    return !IsWithin(pools.at(bounds_of(tensor.tolerance)).distance(), tensor.tolerance);
+    return ExceedsTolerance(tensor) || in_failing_pool[&tensor - tensors.data()];
   };
   // A max_abs as large as the update would otherwise pass an optimizer that did nothing.
   const bool nothing_moved = ShouldHaveMoved(PooledStepSums(tensors));

@@ -10,9 +10,10 @@
 namespace ckptest::detail {
 namespace {
 
-void RequireSameNames(std::string_view what, const Checkpoint& first, const Checkpoint& other) {
-  const std::vector<std::string> wanted = first.names();
-  const std::vector<std::string> found = other.names();
+void RequireSameNames(std::string_view what, const std::vector<Checkpoint>& operands,
+                      std::size_t index) {
+  const std::vector<std::string> wanted = operands[0].names();
+  const std::vector<std::string> found = operands[index].names();
   if (wanted == found) return;
   std::vector<std::string> only_first;
   std::vector<std::string> only_other;
@@ -20,9 +21,9 @@ void RequireSameNames(std::string_view what, const Checkpoint& first, const Chec
                       std::back_inserter(only_first));
   std::set_difference(found.begin(), found.end(), wanted.begin(), wanted.end(),
                       std::back_inserter(only_other));
-  throw UsageError(
-      Cat(what, " needs operands with the same names, and beside the first, another has these",
-          ListMissingAndUnexpected(std::move(only_first), std::move(only_other))));
+  throw UsageError(Cat(what, " needs operands with the same names, and operand ", index + 1,
+                       " differs from the first",
+                       ListMissingAndUnexpected(std::move(only_first), std::move(only_other))));
 }
 
 void NoteShapeClash(const std::string& name, const std::vector<Tensor>& tensors,
@@ -79,9 +80,9 @@ Checkpoint ViewEach(const Checkpoint& checkpoint, const TensorView& view) {
 Checkpoint ZipEach(std::string_view what, const std::vector<Checkpoint>& operands,
                    const TensorsView& view) {
   CheckpointData data;
-  for (const Checkpoint& operand : operands) {
-    if (&operand != operands.data()) RequireSameNames(what, operands[0], operand);
-    for (const auto& artifact : DataOf(operand).artifacts) data.AddArtifact(artifact);
+  for (std::size_t index = 0; index < operands.size(); ++index) {
+    if (index > 0) RequireSameNames(what, operands, index);
+    for (const auto& artifact : DataOf(operands[index]).artifacts) data.AddArtifact(artifact);
   }
   const auto zip = std::make_shared<const Zip>(Zip{std::string(what), operands, view});
   const std::vector<CheckpointEntry>& entries = DataOf(operands.at(0)).entries;

@@ -114,15 +114,15 @@ class FormulaCursor final : public ByteCursor {
   std::int64_t alignment_ = 1;  // Whole blocks of every input.
 };
 
-struct Conversion {
+struct CastRecipe {
   Tensor input;
   DType dtype;
 };
 
 class CastCursor final : public ByteCursor {
  public:
-  explicit CastCursor(const Conversion& conversion)
-      : reader_(conversion.input), info_(Info(conversion.dtype)) {}
+  explicit CastCursor(const CastRecipe& recipe)
+      : reader_(recipe.input), info_(Info(recipe.dtype)) {}
 
   void Read(std::int64_t offset, std::span<std::byte> out) override {
     const std::int64_t first = offset / info_.block_bytes * info_.block_values;
@@ -240,8 +240,8 @@ Tensor Tensor::Cast(DType dtype) const {
   if (dtype == this->dtype()) return *this;
   detail::TensorData data = detail::DeriveFrom(*this, dtype, shape());
   if (data.unsupported.empty()) {
-    data.bytes = std::make_shared<detail::ComputedSource<detail::CastCursor, detail::Conversion>>(
-        std::span(this, 1), dtype, detail::Conversion{*this, dtype});
+    data.bytes = std::make_shared<detail::ComputedSource<detail::CastCursor, detail::CastRecipe>>(
+        std::span(this, 1), dtype, detail::CastRecipe{*this, dtype});
   }
   return detail::MakeTensor(std::move(data));
 }
