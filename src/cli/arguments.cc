@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstdint>
 #include <cstdlib>
+#include <map>
 #include <memory>
 #include <type_traits>
 
@@ -170,7 +171,6 @@ class Parser {
         DefineCheck, RunCheck);
     Add("init", "Write a GoogleTest project that guards a checkpoint", kInitHelp, DefineInit,
         RunInit);
-    app_.footer(kMainHelp);
   }
 
   std::function<Reply()> Parse(const std::vector<std::string>& arguments) {
@@ -178,7 +178,7 @@ class Parser {
     try {
       app_.parse(std::vector(arguments.rbegin(), arguments.rend()));
     } catch (const CLI::CallForHelp&) {
-      return Say(json ? NoteJson("help", app_.help()) : app_.help());
+      return Say(json ? NoteJson("help", Help()) : Help());
     } catch (const CLI::CallForVersion& version) {
       return Say(json ? NoteJson("version", CKPTEST_VERSION) : Cat(version.what(), '\n'));
     } catch (const CLI::ParseError& error) {
@@ -196,7 +196,8 @@ class Parser {
   template <class Options>
   void Add(const char* name, const char* summary, const char* help,
            void (*define)(CLI::App&, Options&), Reply (*run)(const Settings&, const Options&)) {
-    CLI::App& command = *app_.add_subcommand(name, summary)->group("Commands")->footer(help);
+    CLI::App& command = *app_.add_subcommand(name, summary)->group("Commands");
+    examples_[&command] = help;
     const auto options = std::make_shared<Options>();
     define(command, *options);
     AddGeneralFlags(command, *settings_);
@@ -205,6 +206,14 @@ class Parser {
     command.callback([this, options, run] {
       work_ = [settings = settings_, options, run] { return run(*settings, *options); };
     });
+  }
+
+  // CLI11 has footers, but its later releases reflow them, which breaks up the examples.
+  std::string Help() const {
+    const std::vector<CLI::App*> chosen = app_.get_subcommands();
+    std::string flags = app_.help();
+    flags.erase(flags.find_last_not_of('\n') + 1);
+    return Cat(flags, "\n\n", chosen.empty() ? kMainHelp : examples_.at(chosen[0]), '\n');
   }
 
   // A misspelt flag explains more than the missing argument that CLI11 would report first.
@@ -230,6 +239,7 @@ class Parser {
 
   CLI::App app_{"Look inside an ML checkpoint, and guard one.", "ckptest"};
   std::shared_ptr<Settings> settings_ = std::make_shared<Settings>();
+  std::map<const CLI::App*, const char*> examples_;
   std::function<Reply()> work_;
 };
 
