@@ -32,6 +32,17 @@ std::int64_t ReadSafetensorsHeaderLength(const File& file, std::int64_t offset,
   return static_cast<std::int64_t>(length);
 }
 
+// `extents` are sorted, and cover the data.
+void RequireOnBoundary(const File& file, const SafetensorsEntry& empty, std::int64_t position,
+                       const std::vector<Extent>& extents) {
+  const auto next = std::partition_point(extents.begin(), extents.end(), [&](const Extent& extent) {
+    return extent.begin < position;
+  });
+  if (position == (next == extents.end() ? file.size() : next->begin)) return;
+  ThrowArtifactError(file.path(), Cat("the empty tensor ", Quoted(empty.name), " is at offset ",
+                                      empty.begin, ", where no other starts or ends"));
+}
+
 // Bytes of no tensor may mean that the others have moved. The reference reader refuses them too.
 void RequireExactCoverage(const File& file, const std::vector<SafetensorsEntry>& entries,
                           std::int64_t data_start) {
@@ -54,6 +65,9 @@ void RequireExactCoverage(const File& file, const std::vector<SafetensorsEntry>&
   if (covered != file.size()) {
     ThrowArtifactError(file.path(), Cat("trailing bytes: the tensors end at byte ", covered,
                                         ", and the file has ", file.size() - covered, " more"));
+  }
+  for (const SafetensorsEntry& entry : entries) {
+    if (entry.begin == entry.end) RequireOnBoundary(file, entry, data_start + entry.begin, extents);
   }
 }
 
@@ -80,8 +94,7 @@ void RequireConsistentSize(const File& file, const SafetensorsEntry& entry, DTyp
 
 StoredTensor LocateSafetensor(const FilePtr& file, SafetensorsEntry& entry, DType dtype,
                               std::int64_t data_start) {
-  // Only an empty tensor can start past the end of the file.
-  const std::int64_t offset = std::min(data_start + entry.begin, file->size());
+  const std::int64_t offset = data_start + entry.begin;
   TensorData data{.dtype = dtype, .shape = std::move(entry.shape)};
   if (dtype == DType::kUnknown) {
     data.unsupported = Cat(PathText(file->path()), ": tensor ", Quoted(entry.name),

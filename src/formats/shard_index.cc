@@ -13,6 +13,7 @@
 #include "formats/non_checkpoints.h"
 #include "formats/shards.h"
 #include "report/findings.h"
+#include "report/json.h"
 #include "report/names.h"
 #include "report/text.h"
 
@@ -150,7 +151,7 @@ std::optional<std::string> TotalSizeFlaw(const nlohmann::json& metadata,
     return *recorded == std::to_string(std::llround(total));
   };
   if (totals.empty() || std::any_of(totals.begin(), totals.end(), agrees)) return std::nullopt;
-  return Cat("the index's total_size is ", NameText(recorded->dump()), ", but the tensors take ",
+  return Cat("the index's total_size is ", BriefJson(*recorded), ", but the tensors take ",
              std::llround(totals.front()), " bytes");
 }
 

@@ -275,6 +275,19 @@ TEST_F(ShardedFolder, IsIntactFindsAWrongTotalSize) {
               HasSubstr("the index's total_size is 1537, but the tensors take 1536 bytes"));
 }
 
+TEST_F(Folder, IsIntactAcceptsEachWayInWhichWritersAddUpSizes) {
+  Add("safetensors/tied.bin");
+  const auto with_total = [&](int total) {
+    dir_.Write("pytorch_model.bin.index.json",
+               detail::Cat(R"({"metadata": {"total_size": )", total, R"(}, "weight_map": )",
+                           R"({"embed": "tied.bin", "head": "tied.bin", "mask": "tied.bin"}})"));
+    return Open();
+  };
+  for (const int total : {40 + 40 + 16, 40 + 16, 40 + 2})
+    EXPECT_THAT(with_total(total), IsIntact());
+  EXPECT_THAT(with_total(40), Not(IsIntact()));
+}
+
 TEST_F(Folder, IsIntactFindsBytesAfterAGguf) {
   dir_.Write("m.gguf", ReadFile(DataPath("gguf/plain.gguf")) + "abc");
   EXPECT_THAT(Flaws(), HasSubstr("m.gguf has 3 trailing bytes after its last tensor"));

@@ -86,6 +86,19 @@ TEST(Safetensors, TensorsMustCoverTheDataExactlyOnce) {
   EXPECT_EQ(two("a", 8, 16), R"(duplicate tensor name "a")");
 }
 
+TEST(Safetensors, AnEmptyTensorMustLieBetweenTheOthers) {
+  const auto at = [](int offset) {
+    return SafetensorsFile({SafetensorsEntryText("a", "[2]", 0, 8),
+                            SafetensorsEntryText("none", "[0]", offset, offset)},
+                           Zeros(8));
+  };
+  for (const int offset : {0, 8})
+    EXPECT_NO_THROW(Checkpoint::Open(TempDir().Write("w", at(offset))));
+  for (const int offset : {4, 9}) {
+    EXPECT_THAT(RefusalOfBytes(at(offset)), StartsWith(R"(the empty tensor "none" is at offset)"));
+  }
+}
+
 TEST(Safetensors, SizesMustAgreeWithShapes) {
   const auto one = [](std::string_view shape, int begin, int end, std::string_view dtype = "F32") {
     return RefusalOfBytes(

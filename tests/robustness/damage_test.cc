@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ckptest/digest.h"
+#include "measure/integrity.h"
 #include "support/exercise.h"
 #include "support/file_builders.h"
 
@@ -117,6 +118,34 @@ TEST_F(Damage, AFlippedHeaderByteIsRefusedOrReads) {
       OverwriteByte(victim.file, position, static_cast<char>(victim.content[position] ^ mask));
       EXPECT_NO_THROW(OpenAndExercise(victim.checkpoint))
           << victim.file << ", byte " << position << ", mask " << mask;
+      OverwriteByte(victim.file, position, victim.content[position]);
+    }
+  }
+}
+
+std::map<std::string, std::string> Fingerprints(const Checkpoint& checkpoint) {
+  std::map<std::string, std::string> fingerprints;
+  for (const std::string& name : checkpoint.names()) {
+    const Tensor tensor = checkpoint.at(name);
+    fingerprints[name] = detail::TypeText(tensor.dtype(), tensor.shape());
+    if (detail::DataOf(tensor).bytes) fingerprints[name] += Sha256(tensor);
+  }
+  return fingerprints;
+}
+
+TEST_F(Damage, NoFlipInAZipWithCrcsChangesATensorAndPassesAsIntact) {
+  for (const Victim& victim : victims_) {
+    if (!victim.content.starts_with("PK") || victim.file != victim.checkpoint) continue;
+    const Checkpoint sound = Checkpoint::Open(victim.checkpoint);
+    if (sound.names().empty() || detail::CheckIntegrity(sound).front().checksums == 0) continue;
+    const auto expected = Fingerprints(sound);
+    for (const std::size_t position : PositionsToTry(victim.content.size())) {
+      OverwriteByte(victim.file, position, static_cast<char>(victim.content[position] ^ 1));
+      AllowingRefusal([&] {
+        const Checkpoint flipped = Checkpoint::Open(victim.checkpoint);
+        if (flipped.names().empty() || !detail::JudgeIntact(flipped).holds) return;
+        EXPECT_TRUE(Fingerprints(flipped) == expected) << victim.file << ", byte " << position;
+      });
       OverwriteByte(victim.file, position, victim.content[position]);
     }
   }

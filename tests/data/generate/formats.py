@@ -108,6 +108,9 @@ def write_safetensors(folder: Path, layers: dict[str, torch.Tensor]) -> None:
     }
     save_recorded(folder / "odd.safetensors", odd)
     save_recorded(folder / "layers.safetensors", layers)
+    shared = torch.arange(10.0)
+    tied = {"embed": shared, "head": shared, "mask": torch.ones(16, dtype=torch.bool)}
+    torch.save(tied, folder / "tied.bin")
     for name, safe in (("sharded", True), ("sharded_bin", False)):
         (folder / name).mkdir()
         save_torch_state_dict(layers, folder / name, max_shard_size=512, safe_serialization=safe)
