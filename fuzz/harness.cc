@@ -1,0 +1,62 @@
+#include "harness.h"
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <stdexcept>
+#include <string>
+
+#include "support/exercise.h"
+
+namespace ckptest::fuzz {
+namespace {
+
+struct Scratch {
+  Scratch() {
+    std::string pattern = std::filesystem::temp_directory_path() / "ckptest-fuzz-XXXXXX";
+    if (mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("cannot create " + pattern);
+    path = pattern;
+  }
+  ~Scratch() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+  }
+
+  Path path;
+};
+
+}  // namespace
+
+Path DataPath(const Path& relative) { return CKPTEST_TEST_DATA / relative; }
+
+const Path& ScratchFolder() {
+  static const Scratch scratch;
+  return scratch.path;
+}
+
+Path WriteScratch(const Path& relative, std::string_view content) {
+  Path path = ScratchFolder() / relative;
+  // A new file, since some file systems flush one that is truncated and written again.
+  std::filesystem::remove(path);
+  if (!(std::ofstream(path, std::ios::binary) << content << std::flush)) {
+    throw std::runtime_error("cannot write " + path.string());
+  }
+  return path;
+}
+
+// The lower limit keeps the work that one input may cause well under libFuzzer's timeout.
+void Exercise(const Path& path) { test::OpenAndExercise(path, {.max_header_bytes = 4 << 20}); }
+
+std::pair<std::string_view, std::string_view> SplitFirstLine(std::string_view input) {
+  const std::size_t end = input.find('\n');
+  return {input.substr(0, end), end == input.npos ? "" : input.substr(end + 1)};
+}
+
+}  // namespace ckptest::fuzz
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  ckptest::test::AllowingRefusal([&] {
+    ckptest::fuzz::Fuzz({reinterpret_cast<const char*>(data), size});
+  });
+  return 0;
+}

@@ -1,0 +1,6 @@
+// torch.save, TorchScript and .npz.
+#include "harness.h"
+
+void ckptest::fuzz::Fuzz(std::string_view input) {
+  if (input.starts_with("PK")) Exercise(WriteScratch("input.pt", input));
+}
