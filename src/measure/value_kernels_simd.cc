@@ -33,6 +33,36 @@ HWY_INLINE FloatVec MaxMagnitude(FloatVec so_far, FloatVec first, FloatVec secon
   return hn::BitCast(FloatTag(), hn::Max(hn::BitCast(ints, so_far), both));
 }
 
+// The largest magnitude among stored values. Those of 16 bits are compared as they are stored,
+// which takes half the instructions.
+template <class Format, bool kIsPacked = Format::kBytes == 2 && HWY_TARGET != HWY_SCALAR>
+struct StoredPeak {
+  static HWY_INLINE FloatVec Add(FloatVec peak, const std::byte*, FloatVec first, FloatVec second) {
+    return MaxMagnitude(peak, first, second);
+  }
+  static HWY_INLINE FloatVec Finish(FloatVec peak) { return peak; }
+};
+
+#if HWY_TARGET != HWY_SCALAR
+template <class Format>
+struct StoredPeak<Format, true> {
+  static HWY_INLINE FloatVec Add(FloatVec peak, const std::byte* stored, FloatVec, FloatVec) {
+    const hn::Repartition<std::int16_t, FloatTag> halves;
+    const auto bits = hn::LoadU(halves, reinterpret_cast<const std::int16_t*>(stored));
+    const auto magnitudes = hn::And(bits, hn::Set(halves, 0x7FFF));
+    return hn::BitCast(FloatTag(), hn::Max(hn::BitCast(halves, peak), magnitudes));
+  }
+  static HWY_INLINE FloatVec Finish(FloatVec peak) {
+    const hn::Repartition<std::uint8_t, FloatTag> bytes;
+    alignas(64) std::uint8_t stored[4 * kMaxFloatLanes];
+    hn::Store(hn::BitCast(bytes, peak), bytes, stored);
+    FloatVec first, second;
+    Format::LoadTwo(reinterpret_cast<const std::byte*>(stored), first, second);
+    return hn::Max(first, second);
+  }
+};
+#endif
+
 // The fused pass, over `steps` pairs of vectors.
 template <class Format>
 HWY_INLINE void AddPairSums(const std::byte* actual, const std::byte* reference, std::size_t steps,
@@ -41,10 +71,11 @@ HWY_INLINE void AddPairSums(const std::byte* actual, const std::byte* reference,
   const std::size_t step_bytes = 2 * hn::Lanes(d) * Format::kBytes;
   const FloatVec zero = hn::Zero(d);
   FloatVec diff_total = zero, actual_total = zero, reference_total = zero;
-  FloatVec max_abs = zero, reference_max_abs = zero;
+  FloatVec max_abs = zero, reference_peak = zero;
   while (steps > 0) {
     FloatVec dd0 = zero, dd1 = zero, aa0 = zero, aa1 = zero, rr0 = zero, rr1 = zero;
     const std::size_t burst = std::min(steps, kStepsPerFlush);
+#pragma GCC unroll 2
     for (std::size_t i = 0; i < burst; ++i, actual += step_bytes, reference += step_bytes) {
       FloatVec a0, a1, r0, r1;
       Format::LoadTwo(actual, a0, a1);
@@ -58,7 +89,7 @@ HWY_INLINE void AddPairSums(const std::byte* actual, const std::byte* reference,
       dd0 = hn::MulAdd(d0, d0, dd0);
       dd1 = hn::MulAdd(d1, d1, dd1);
       max_abs = MaxMagnitude(max_abs, d0, d1);
-      reference_max_abs = MaxMagnitude(reference_max_abs, r0, r1);
+      reference_peak = StoredPeak<Format>::Add(reference_peak, reference, r0, r1);
     }
     diff_total = hn::Add(diff_total, hn::Add(dd0, dd1));
     actual_total = hn::Add(actual_total, hn::Add(aa0, aa1));
@@ -69,7 +100,8 @@ HWY_INLINE void AddPairSums(const std::byte* actual, const std::byte* reference,
   sums.actual_squares += Total(d, actual_total);
   sums.reference_squares += Total(d, reference_total);
   sums.max_abs = std::max(sums.max_abs, Largest(d, max_abs));
-  sums.reference_max_abs = std::max(sums.reference_max_abs, Largest(d, reference_max_abs));
+  reference_peak = StoredPeak<Format>::Finish(reference_peak);
+  sums.reference_max_abs = std::max(sums.reference_max_abs, Largest(d, reference_peak));
 }
 
 template <class Format>
@@ -131,18 +163,24 @@ HWY_INLINE std::size_t AddStats(Tag d, const Value* values, std::size_t count, L
   const auto zero = hn::Zero(d);
   auto min = hn::Set(d, static_cast<Value>(stats.min));
   auto max = hn::Set(d, static_cast<Value>(stats.max));
+  const auto one = hn::Set(d, 1);
   auto squares = zero, zeros = zero;
   std::size_t i = 0;
-  while (i + lanes <= count) {
-    auto burst = zero;
-    for (std::size_t step = 0; step < kStepsPerFlush && i + lanes <= count; ++step, i += lanes) {
-      const auto v = hn::LoadU(d, values + i);
-      min = hn::Min(min, v);
-      max = hn::Max(max, v);
-      burst = hn::MulAdd(v, v, burst);
-      zeros = hn::Add(zeros, hn::IfThenElseZero(hn::Eq(v, zero), hn::Set(d, 1)));
+  // Two vectors a step, since each step waits for the sums of the one before.
+  while (i + 2 * lanes <= count) {
+    auto burst0 = zero, burst1 = zero;
+    const std::size_t end = std::min(count - 2 * lanes + 1, i + 2 * lanes * kStepsPerFlush);
+    for (; i < end; i += 2 * lanes) {
+      const auto v0 = hn::LoadU(d, values + i);
+      const auto v1 = hn::LoadU(d, values + i + lanes);
+      min = hn::Min(min, hn::Min(v0, v1));
+      max = hn::Max(max, hn::Max(v0, v1));
+      burst0 = hn::MulAdd(v0, v0, burst0);
+      burst1 = hn::MulAdd(v1, v1, burst1);
+      zeros = hn::Add(zeros, hn::Add(hn::IfThenElseZero(hn::Eq(v0, zero), one),
+                                     hn::IfThenElseZero(hn::Eq(v1, zero), one)));
     }
-    squares = hn::Add(squares, burst);
+    squares = hn::Add(squares, hn::Add(burst0, burst1));
   }
   stats.min = -Largest(d, hn::Neg(min));
   stats.max = Largest(d, max);
@@ -154,8 +192,13 @@ HWY_INLINE std::size_t AddStats(Tag d, const Value* values, std::size_t count, L
 template <class Value>
 void StatsOfRun(const Value* values, std::size_t count, LaneStats& stats) {
   stats.min = stats.max = values[0];
-  const std::size_t done = AddStats(hn::ScalableTag<Value>(), values, count, stats);
-  AddStats(hn::CappedTag<Value, 1>(), values + done, count - done, stats);
+  for (std::size_t i = AddStats(hn::ScalableTag<Value>(), values, count, stats); i < count; ++i) {
+    const double value = values[i];
+    stats.min = std::min(stats.min, value);
+    stats.max = std::max(stats.max, value);
+    stats.squares += value * value;
+    stats.zeros += value == 0 ? 1 : 0;
+  }
 }
 
 void F32Stats(const float* values, std::size_t count, LaneStats* stats) {

@@ -44,6 +44,11 @@ std::vector<std::string_view> DottedSuffixes(std::string_view name) {
   return suffixes;
 }
 
+bool HasGgufNames(std::span<const std::string> names) {
+  return std::any_of(names.begin(), names.end(),
+                     [](const std::string& name) { return name.starts_with("blk."); });
+}
+
 using PrefixPair = std::pair<std::string_view, std::string_view>;
 
 // A sample of the unexpected names votes, each by the longest ending that a missing name shares.
@@ -132,8 +137,10 @@ std::string NoCommonName(std::span<const std::string> actual,
   if (const auto mismatch = FindPrefixMismatch(actual, reference)) {
     return start + PrefixAdvice(*mismatch);
   }
+  const bool one_is_gguf = HasGgufNames(actual) != HasGgufNames(reference);
   return Cat(start, "one has ", actual.empty() ? "no tensors" : NamesText(actual, 2),
-             ", the other ", reference.empty() ? "no tensors" : NamesText(reference, 2));
+             ", the other ", reference.empty() ? "no tensors" : NamesText(reference, 2),
+             one_is_gguf ? "; InHuggingFaceLayout(gguf) gives a GGUF the names of its source" : "");
 }
 
 }  // namespace ckptest::detail

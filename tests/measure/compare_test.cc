@@ -44,6 +44,8 @@ void ExpectMatchesDefinitions(const Tensor& actual, const Tensor& reference) {
     const detail::PairSums sums = detail::MeasurePair(actual, reference);
     ExpectAccurate(sums.distance(), std::sqrt(dd / rr), ar / std::sqrt(aa * rr), max_abs);
     EXPECT_NEAR(std::abs(a.at(sums.worst.position) - r.at(sums.worst.position)) / max_abs, 1, 1e-7);
+    const auto [least, most] = std::minmax_element(r.begin(), r.end());
+    EXPECT_EQ(sums.reference_max_abs, std::max(-*least, *most));
     const Summary summary = Summarize(actual);
     EXPECT_NEAR(summary.l2_norm / std::sqrt(aa), 1, 1e-6);
     EXPECT_EQ(summary.min, *std::min_element(a.begin(), a.end()));
