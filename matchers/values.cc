@@ -35,8 +35,10 @@ detail::Verdict JudgeEveryTensor(const Checkpoint& checkpoint, const TensorMatch
   detail::RequireTensors(checkpoint, "EveryTensor");
   const std::vector<detail::CheckpointEntry>& entries = detail::DataOf(checkpoint).entries;
   std::vector<detail::Finding> findings;
+  bool has_values = false;
   for (const detail::CheckpointEntry& entry : entries) {
     const Tensor tensor = entry.Resolve();
+    has_values = has_values || tensor.size() > 0;
     ::testing::StringMatchResultListener why;
     const bool explains = findings.size() < kMostExplained;
     if (explains ? matcher.MatchAndExplain(tensor, &why) : matcher.Matches(tensor)) continue;
@@ -44,6 +46,7 @@ detail::Verdict JudgeEveryTensor(const Checkpoint& checkpoint, const TensorMatch
                                         why.str().empty() ? "" : ", ", OnOneLine(why.str()))});
   }
   if (findings.empty()) {
+    if (!has_values) throw UsageError("EveryTensor has nothing to check: every tensor is empty");
     return detail::Holds(
         Cat("where ", detail::Count(std::ssize(entries), "tensor matches", "tensors match")));
   }

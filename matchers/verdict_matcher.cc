@@ -82,7 +82,9 @@ class VerdictMatcher final : public ::testing::MatcherInterface<const Subject&> 
   bool MatchAndExplain(const Subject& subject,
                        ::testing::MatchResultListener* listener) const override {
     SubjectKey key = KeyOf(subject);
-    if (std::optional<Judgement> remembered = memo_.Take(key)) return Tell(*remembered, listener);
+    // The second run always wants the explanation. A run that does not is a new assertion.
+    std::optional<Judgement> remembered = memo_.Take(key);
+    if (remembered && listener->IsInterested()) return Tell(*remembered, listener);
 
     const std::uint64_t borrowed_reads = BorrowedReadCount();
     Judgement judgement = {std::move(key), judge_(subject)};

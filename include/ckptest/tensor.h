@@ -39,7 +39,7 @@ class Tensor {
   // An F64 tensor.
   Tensor(Shape shape, std::vector<double> values);
 
-  // Copies a range of floats, doubles, integers or bools, and keeps their type.
+  // Copies a range of floats, integers or bools, and keeps their type. A braced list is F64.
   template <class Range = std::initializer_list<double>>
   static Tensor From(Shape shape, const Range& values);
 

@@ -19,8 +19,15 @@ bool IsWiderThanDouble(DType dtype) { return dtype == DType::kI64 || dtype == DT
 void AddExactly(const ValuePair& pair, PairSums& sums) {
   const long double a = pair.actual;
   const long double r = pair.reference;
+  if (std::isfinite(r)) {
+    sums.reference_max_abs = std::max(sums.reference_max_abs, static_cast<double>(std::abs(r)));
+  }
   if (!std::isfinite(a) || !std::isfinite(r)) {
-    if (sums.finite()) sums.first_nonfinite = pair;
+    const bool differ = a != r && !(std::isnan(a) && std::isnan(r));
+    if (sums.finite() || (differ && !sums.nonfinite_differ)) {
+      sums.first_nonfinite = pair;
+      sums.nonfinite_differ = differ;
+    }
     sums.actual_nonfinite += std::isfinite(a) ? 0 : 1;
     sums.reference_nonfinite += std::isfinite(r) ? 0 : 1;
     return;
@@ -29,7 +36,6 @@ void AddExactly(const ValuePair& pair, PairSums& sums) {
   sums.actual_squares += a * a;
   sums.reference_squares += r * r;
   sums.dot += a * r;
-  sums.reference_max_abs = std::max(sums.reference_max_abs, static_cast<double>(std::abs(r)));
   if (std::abs(a - r) > sums.max_abs) {
     sums.max_abs = std::abs(a - r);
     sums.worst = pair;

@@ -45,7 +45,10 @@ void PairSums::Merge(const PairSums& later) {
     max_abs = later.max_abs;
     worst = later.worst;
   }
-  if (finite()) first_nonfinite = later.first_nonfinite;
+  if (finite() || (later.nonfinite_differ && !nonfinite_differ)) {
+    first_nonfinite = later.first_nonfinite;
+    nonfinite_differ = later.nonfinite_differ;
+  }
   actual_nonfinite += later.actual_nonfinite;
   reference_nonfinite += later.reference_nonfinite;
 }

@@ -29,7 +29,8 @@ struct PairSums {
   ValuePair worst;  // The first position with the difference max_abs, unless that is 0.
   std::int64_t actual_nonfinite = 0;
   std::int64_t reference_nonfinite = 0;
-  ValuePair first_nonfinite;
+  ValuePair first_nonfinite;      // The first at which the two sides differ, if there is one.
+  bool nonfinite_differ = false;  // NaN does not differ from NaN, nor a mask's -inf from itself.
 
   bool finite() const { return actual_nonfinite == 0 && reference_nonfinite == 0; }
   Distance distance() const;

@@ -14,12 +14,12 @@ namespace ckptest::detail {
 namespace {
 
 constexpr int kMessageLines = 26;
-constexpr int kMisshapenLines = 8;
+constexpr int kShortListLines = 6;
 constexpr int kMostDiagnoses = 3;
 
 bool HasMoved(const ComparedTensor& tensor) {
   return tensor.relation == Relation::kChanged && tensor.sums.max_abs > 0 &&
-         tensor.sums.actual_nonfinite <= tensor.sums.reference_nonfinite;
+         !tensor.sums.nonfinite_differ;
 }
 
 bool Meets(Demand demand, const ComparedTensor& tensor) {
@@ -77,8 +77,7 @@ std::string PassText(Demand demand, const std::vector<ComparedTensor>& tensors) 
   if (demand == Demand::kCastEqual) return Cat(all, are, "identical or cast-equal");
   if (demand == Demand::kChanged) return all + "moved";
   const auto worst = std::max_element(tensors.begin(), tensors.end(), [](auto& left, auto& right) {
-    return left.sums.diff_squares * right.sums.reference_squares <
-           right.sums.diff_squares * left.sums.reference_squares;
+    return left.sums.distance().relerr < right.sums.distance().relerr;
   });
   return Cat(all, are, "near; the furthest, ", NameText(worst->name), ", has ",
              DistanceText(worst->sums.distance()));
@@ -117,9 +116,12 @@ class ComparisonFailure {
 
     std::string text = FailureHeadline(failing, tensors_.size());
     text += ListMissingAndUnexpected(std::move(missing), std::move(unexpected));
-    text += List(misshapen, distant.tensors.empty() ? LinesLeft(text) : kMisshapenLines);
-    for (const Pool& pool : std::span(pools_).first(std::min<std::size_t>(pools_.size(), 3))) {
-      text += PoolText(pool);
+    const bool is_last = distant.tensors.empty() && pools_.empty();
+    text += List(misshapen, is_last ? LinesLeft(text) : kShortListLines);
+    if (!pools_.empty()) text += PoolText(pools_[0]);
+    if (pools_.size() > 1) {
+      text +=
+          Line(Cat("and ", Count(std::ssize(pools_) - 1, "other tolerance"), " over all tensors"));
     }
     return text + List(distant, LinesLeft(text));
   }
@@ -158,7 +160,7 @@ class ComparisonFailure {
                     Count(std::ssize(pool.members), "tensor has", "tensors have"), ' ',
                     DistanceText(pool.sums.distance(), pool.tolerance),
                     "; most of the error is in:")) +
-           List(members, kMisshapenLines);
+           List(members, kShortListLines);
   }
 
   std::string List(const Offenders& offenders, int max_lines) const {

@@ -75,7 +75,12 @@ std::string ShapesText(const Side& actual, const Side& reference) {
 
 std::string DifferenceText(const ComparedTensor& tensor) {
   if (tensor.spans.count > 0) return SpansText(tensor);
-  return SumsText(tensor, tensor.sums, tensor.sums.count == tensor.size);
+  PairSums sums = tensor.sums;
+  // Only a tolerance objects to a non-finite value that both sides share.
+  if (!tensor.tolerance.over && !sums.nonfinite_differ) {
+    sums.actual_nonfinite = sums.reference_nonfinite = 0;
+  }
+  return SumsText(tensor, sums, sums.count == tensor.size);
 }
 
 std::string CauseText(const Suspect& suspect) {

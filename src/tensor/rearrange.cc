@@ -90,6 +90,22 @@ Shape WithRows(Shape shape, std::initializer_list<std::int64_t> new_axes) {
   return shape;
 }
 
+// A tensor has room for one quantised tensor behind it. For several, this stands in: a scale check
+// then throws instead of passing over them.
+Tensor LostScales() {
+  return detail::MakeTensor(
+      {.unsupported =
+           "the scales behind a JoinRows of decoded tensors cannot be checked; check its parts"});
+}
+
+// In double, which holds the values of parts of any dtypes.
+Tensor Widened(const Tensor& part) {
+  TensorData data = DataOf(1.0 * part);
+  const bool is_quantised = detail::Info(part.dtype()).kind == detail::DTypeKind::kQuantised;
+  data.decoded_from = is_quantised ? part : DataOf(part).decoded_from;
+  return detail::MakeTensor(std::move(data));
+}
+
 void RequireJoinable(std::int64_t groups, const std::vector<Tensor>& parts) {
   if (groups < 1 || parts.empty()) throw UsageError("JoinRows needs a group and a part, or more");
   const Shape first = parts[0].shape();
@@ -213,7 +229,7 @@ Tensor JoinRows(std::int64_t groups, const std::vector<Tensor>& parts) {
   if (!keeps_dtype) {
     std::vector<Tensor> widened;
     widened.reserve(parts.size());
-    for (const Tensor& part : parts) widened.push_back(1.0 * part);
+    for (const Tensor& part : parts) widened.push_back(Widened(part));
     return JoinRows(groups, widened);
   }
 
@@ -227,6 +243,7 @@ Tensor JoinRows(std::int64_t groups, const std::vector<Tensor>& parts) {
     tiles.push_back({{0, width}, {groups, blocks}, {DataOf(part).bytes, 0, {blocks, 1}}});
     width += blocks;
     data.shape[0] += DataOf(part).shape[0];
+    if (DataOf(part).decoded_from) data.decoded_from = LostScales();
     if (!DataOf(part).bytes) data.unsupported = DataOf(part).unsupported;
   }
   if (data.unsupported.empty()) {

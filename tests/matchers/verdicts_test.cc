@@ -103,6 +103,12 @@ TEST(Relations, AreJudgedStrictly) {
   EXPECT_THAT(Base().Except("*.0.*"), Not(IdenticalTo(Base())));
   EXPECT_THAT(Base(), Not(IdenticalTo(Base().Except("*.0.*"))));
   EXPECT_THAT(Tensor({1}, {NAN}), Not(ChangedFrom(Tensor({1}, {1}))));
+  EXPECT_THAT(Tensor({3}, {0, NAN, 3}), Not(ChangedFrom(Tensor({3}, {NAN, 1, 2}))));
+  const Tensor overflows({2}, {0.1, 1e5});
+  EXPECT_THAT(overflows, Not(ChangedFrom(overflows.Cast(DType::kF16))));
+  const Tensor masked({2}, {-INFINITY, 1});
+  EXPECT_THAT(masked, ChangedFrom(2 * masked));
+  EXPECT_THAT(Rejection(masked, IdenticalTo(2 * masked)), HasSubstr("at [1]: 1 vs 2"));
   EXPECT_THAT(Tensor({1}, {-0.0}), Not(ChangedFrom(Tensor({1}, {0.0}))));
   const Tensor long_ones = OnesWith({200000}, 0, 0, 0);
   EXPECT_THAT(Rejection(OnesWith({200000}, 199999, 1, 2), IdenticalTo(long_ones)),
@@ -144,6 +150,7 @@ TEST(Matchers, NeverPassByCheckingNothing) {
   EXPECT_THROW(Value(none, EveryTensor(::testing::_)), UsageError);
   EXPECT_THROW(Value(none, IdenticalTo(none)), UsageError);
   EXPECT_THROW(Value(hollow, AllZero()), UsageError);
+  EXPECT_THROW(Value(hollow, EveryTensor(AllFinite())), UsageError);
   EXPECT_THROW(Value(hollow, CheckpointNear(hollow, {.relerr = 1})), UsageError);
   EXPECT_THAT([] { Value(Base().Under("layers."), Not(IdenticalTo(Base()))); },
               ThrowsWith<UsageError>("no name in common", "\"layers.\""));
@@ -171,6 +178,14 @@ TEST(StoredMatchers, NeverGiveAStaleVerdict) {
   for (const double value : {1.0, std::nan(""), 2.0}) {
     EXPECT_EQ(Value(Tensor({1}, {value}), all_finite), std::isfinite(value));
   }
+  double bound = 3;
+  const Checkpoint tuned = Tuned();
+  const auto near =
+      CheckpointNear(Base(), [&](auto&, auto&) { return Tolerance{.relerr = bound}; });
+  EXPECT_TRUE(near.Matches(tuned));
+  bound = 0.1;
+  EXPECT_FALSE(near.Matches(tuned));
+
   std::vector<float> memory = {1};
   const Tensor borrowed = Tensor::Borrow(DType::kF32, {1}, std::as_bytes(std::span(memory)));
   EXPECT_THAT(borrowed, all_finite);

@@ -8,6 +8,7 @@
 
 #include "ckptest/digest.h"
 #include "ckptest/matchers/comparison.h"
+#include "ckptest/matchers/scales.h"
 #include "dtypes/floats.h"
 #include "support/testing.h"
 #include "tensor/data.h"
@@ -149,6 +150,14 @@ TEST(Views, KeepQuantisedBlocksUnlessTheyCutThem) {
   EXPECT_THAT(JoinRows(2, blocks.SplitRows(2, {1, 1})), IdenticalTo(blocks));
   EXPECT_EQ(blocks.Slice(1, 1, 64).dtype(), DType::kF32);
   EXPECT_EQ(blocks.Transposed().dtype(), DType::kF32);
+}
+
+TEST(Views, NeverHideScalesInAJoin) {
+  const Tensor blocks = CountingBlocks({1, 32});
+  const Checkpoint model(
+      {{"sound", blocks}, {"joined", JoinRows(1, {blocks, Gaussian({1, 32}, 1)})}});
+  EXPECT_THAT([&] { ::testing::Value(model, ScalesFinite()); },
+              ThrowsWith<Error>("check its parts"));
 }
 
 TEST(Views, MoveComplexElementsWhole) {

@@ -15,7 +15,7 @@ namespace ckptest {
 [[nodiscard]] EitherMatcher AllFinite();
 [[nodiscard]] EitherMatcher AllZero();
 
-// Throws UsageError for a checkpoint with no tensors.
+// Throws UsageError for a checkpoint with no values at all.
 [[nodiscard]] CheckpointMatcher EveryTensor(TensorMatcher matcher);
 
 }  // namespace ckptest
