@@ -83,7 +83,7 @@ def save_gguf(path: Path, tensors: dict[str, tuple[gguf.GGMLQuantizationType, np
 def make_main(folder: Path) -> None:
     save_pair(folder, "", model(16))
     shutil.copy(folder / "a.safetensors", folder / "a_copy.safetensors")
-    tensors = {}
+    tensors: dict[str, tuple[gguf.GGMLQuantizationType, np.ndarray]] = {}
     for name in ("Q4_K", "Q6_K", "Q8_0"):
         kind = gguf.GGMLQuantizationType[name]
         rows = random_blocks(kind, 11008 * 4096 // gguf.GGML_QUANT_SIZES[kind][0]).reshape(

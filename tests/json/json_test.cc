@@ -83,7 +83,8 @@ TEST(JsonAt, HandsTheValueToTheMatcher) {
 
 TEST(JsonAt, DescribesItself) {
   const auto matcher = JsonAt<int>("/n", Ge(7));
-  EXPECT_EQ(::testing::DescribeMatcher<const json&>(matcher), R"(has a value at "/n" that is >= 7)");
+  EXPECT_EQ(::testing::DescribeMatcher<const json&>(matcher),
+            R"(has a value at "/n" that is >= 7)");
   EXPECT_EQ(::testing::DescribeMatcher<const json&>(matcher, true),
             R"(has no value at "/n" that is >= 7)");
 }

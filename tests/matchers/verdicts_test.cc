@@ -157,9 +157,9 @@ TEST(Matchers, NeverPassByCheckingNothing) {
 }
 
 TEST(FailingAssertions, ReadTheDataOnce) {
-  const Checkpoint tuned = Tuned().Except("*.3.*");
-  const Checkpoint base = Base().Except("*.3.*");
-  constexpr double kTuned = 3 * 33 * 65 * 2;
+  const Checkpoint tuned = Tuned().Select({"*.1.*", "*.2.*"});
+  const Checkpoint base = Base().SharedWith(tuned);
+  constexpr double kTuned = 2 * 33 * 65 * 2;
   constexpr double kBase = 2 * kTuned;
   const auto bytes_read_by = [&](const auto& matcher) {
     const std::int64_t before = detail::FileBytesRead();

@@ -83,7 +83,9 @@ class Orthogonal:
         for name, param in self.params.items():
             assert param.grad is not None
             momentum = self.momentum[name].mul_(0.9).add_(param.grad)
-            for block, direction in zip(blocks_of(name, param), blocks_of(name, momentum)):
+            for block, direction in zip(
+                blocks_of(name, param), blocks_of(name, momentum), strict=True
+            ):
                 block -= self.lr * orthogonalised(direction.flatten(0, 1)).view(block.shape)
 
 

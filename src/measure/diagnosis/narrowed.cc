@@ -36,6 +36,9 @@ constexpr std::array<Narrowing, 3> kNarrowings = {{
 
 // Lost bits cannot be put back, so the other side is narrowed too.
 std::optional<Diagnosis> FindNarrowed(Inquiry& inquiry) {
+  // Any small error in a few round numbers looks like this.
+  constexpr std::int64_t kFewestValues = 16;
+  if (inquiry.size() < kFewestValues) return std::nullopt;
   const auto attempt = [&](const std::string& what, const UndoValue& undo) {
     if (!inquiry.Screen(undo)) return std::optional<Diagnosis>();
     return inquiry.Conclude(Cause::kNarrowed, what, TryOnSample(inquiry.Proof(), undo));

@@ -147,7 +147,8 @@ def training() -> Tree:
             "bytes": b"\x00\xff\x80", "no_bytes": b"", "array": bytearray(b"\xe9"), "set": {3},
             "frozen": frozenset([4]), "size": torch.Size([2, 3]), "dtype": torch.bfloat16,
             "device": torch.device("cuda", 1), "counter": collections.Counter(a=2),
-            "numpy": [np.float64(0.25), np.float16(-2), np.int32(-5), np.bool_(True), np.str_("é层")],
+            "numpy": [np.float64(0.25), np.float16(-2), np.int32(-5), np.bool_(True),
+                      np.str_("é层")],
             "keys": {1: "int", 2.0: "float", None: "none", (1, "a"): "tuple"}, "empty": {},
             "mixed": [1, torch.ones(1), "x"],
         },
@@ -181,7 +182,8 @@ def unsupported() -> Tree:
     dense = torch.eye(2, 3)
     return {
         "dense": dense, "coo": dense.to_sparse(), "csr": dense.to_sparse_csr(),
-        "meta": dense.to("meta"), "quantised": torch.quantize_per_tensor(dense, 0.1, 0, torch.qint8),
+        "meta": dense.to("meta"),
+        "quantised": torch.quantize_per_tensor(dense, 0.1, 0, torch.qint8),
         "bits": torch.zeros(2, dtype=torch.uint8).view(torch.bits8), "text": np.array(["a"]),
         "lazy": nn.parameter.UninitializedParameter(),
         "nested": torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]),

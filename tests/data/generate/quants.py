@@ -63,7 +63,7 @@ def scale_figures(patterns: np.ndarray, exponents: np.ndarray, count: int) -> di
         "nonfinite": patterns.size - finite.size,
         "zeros": int((finite == 0).sum()),
         "negative": int((finite < 0).sum()),
-        "quantiles": list(zip(QUANTILES, np.quantile(finite, QUANTILES))),
+        "quantiles": list(zip(QUANTILES, np.quantile(finite, QUANTILES), strict=True)),
         "range": [low, high],
         "histogram": np.histogram(logs, bins=20, range=(low, high))[0].tolist(),
         "exponent_shares": (np.bincount(exponents, minlength=count) / patterns.size).tolist(),

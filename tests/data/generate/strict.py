@@ -1,7 +1,8 @@
 """Writes tests/data/strict: state dicts for one small network, each with PyTorch's own verdict.
 
 verdicts.json says whether load_state_dict(strict=True) accepts each file, and loaded.safetensors
-holds what the network's state is afterwards. tests/torch/unit/libtorch_test.cc has the same network.
+holds what the network's state is afterwards. tests/torch/unit/libtorch_test.cc has the same
+network.
 """
 
 import io
