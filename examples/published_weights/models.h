@@ -1,6 +1,9 @@
 // The models of publish.py, in C++. Their submodules have the same names.
 #pragma once
 
+// First, or clang 14 instantiates std::vector<IValue> before IValue is complete.
+#include <ATen/core/ivalue.h>
+
 #include <torch/nn/module.h>
 #include <torch/nn/modules/batchnorm.h>
 #include <torch/nn/modules/conv.h>

@@ -1,4 +1,8 @@
 // The only file that includes libtorch.
+
+// First, or clang 14 instantiates std::vector<IValue> before IValue is complete.
+#include <ATen/core/ivalue.h>
+
 #include <ATen/MemoryOverlap.h>
 #include <c10/core/InferenceMode.h>
 #include <torch/csrc/jit/api/module.h>

@@ -29,7 +29,8 @@ template <class Formula>
 Tensor MatrixOf(std::int64_t rows, std::int64_t columns, const Formula& formula) {
   std::vector<float> values;
   for (std::int64_t i = 0; i < rows * columns; ++i) {
-    values.push_back(static_cast<float>(formula(i / columns, i % columns)));
+    const std::int64_t row = i / columns;
+    values.push_back(static_cast<float>(formula(row, i % columns)));
   }
   return Tensor::From({rows, columns}, values);
 }

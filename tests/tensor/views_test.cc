@@ -132,7 +132,7 @@ TEST(Views, TransposeMatricesOfSeveralBands) {
   const std::vector<double> values = ScannedValues(transposed);
   std::int64_t wrong = 0;
   for (std::int64_t i = 0; i < kRows * kColumns; ++i) {
-    wrong += values[i] == static_cast<double>(i % kRows * kColumns + i / kRows) ? 0 : 1;
+    wrong += values[i] == counting[i % kRows * kColumns + i / kRows] ? 0 : 1;
   }
   EXPECT_EQ(wrong, 0);
 
