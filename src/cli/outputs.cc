@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "cli/inputs.h"
+#include "formats/open.h"
 #include "report/text.h"
 
 namespace ckptest::detail::cli {
@@ -27,16 +28,6 @@ bool IsStandardOutput(const Path& path) {
   struct stat output = {};
   return stat(path.c_str(), &file) == 0 && fstat(STDOUT_FILENO, &output) == 0 &&
          file.st_dev == output.st_dev && file.st_ino == output.st_ino;
-}
-
-// In `ckptest scales --out *.gguf`, the first model is no input, and must survive all the same.
-bool OpensAsCheckpoint(const Path& path) {
-  try {
-    Checkpoint::Open(path);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
 }
 
 // An index is read once and closed, so it is not among an artifact's files.
@@ -64,6 +55,7 @@ std::string ObjectionTo(const Path& path, const std::vector<Path>& inputs) {
     if (equivalent(path, input, error)) return "would replace the input " + PathText(input);
   }
   if (IsStandardOutput(path)) return "is standard output too";
+  // In `ckptest scales --out *.gguf`, the first model is no input, and must survive all the same.
   return OpensAsCheckpoint(path) ? "would replace a checkpoint" : "";
 }
 

@@ -1,7 +1,8 @@
+#include "formats/open.h"
+
 #include <new>
 #include <utility>
 
-#include "ckptest/checkpoint.h"
 #include "formats/detect.h"
 #include "formats/directory.h"
 #include "formats/readers.h"
@@ -35,6 +36,16 @@ Index ReadAnyPath(const Path& path, const OpenOptions& options) {
 }
 
 }  // namespace
+
+bool OpensAsCheckpoint(const Path& path) {
+  try {
+    Checkpoint::Open(path);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace detail
 
 Checkpoint Checkpoint::Open(const Path& path) { return Open(path, OpenOptions{}); }

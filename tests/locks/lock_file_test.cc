@@ -178,6 +178,18 @@ TEST_F(LockFile, NeverOverwritesItsWeights) {
   EXPECT_EQ(ReadFile(weights), bytes);
 }
 
+TEST_F(LockFile, NeverOverwritesAnIndexOrOtherWeights) {
+  const Path folder = dir.path() / "sharded";
+  std::filesystem::copy(DataPath("safetensors/sharded"), folder);
+  const Lock lock = Lock::Of(Checkpoint::Open(folder));
+  const Path other = dir.Write("other.gguf", ReadFile(DataPath("locks/weights.gguf")));
+  for (const Path& path : {folder / "model.safetensors.index.json", other}) {
+    const std::string bytes = ReadFile(path);
+    EXPECT_THAT([&] { lock.Write(path); }, ThrowsWith<UsageError>("a file of its own"));
+    EXPECT_EQ(ReadFile(path), bytes);
+  }
+}
+
 TEST_F(LockFile, HasTheViewsOfACheckpoint) {
   const Lock lock = OpenText(version_1);
   const Lock doubles = lock.Select("f64*");

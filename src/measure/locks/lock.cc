@@ -6,6 +6,7 @@
 #include <system_error>
 #include <utility>
 
+#include "formats/open.h"
 #include "io/atomic_write.h"
 #include "io/sha256.h"
 #include "measure/locks/lock_data.h"
@@ -112,6 +113,10 @@ void Lock::Write(const Path& path) const {
           detail::Cat(detail::PathText(path),
                       ": this is the checkpoint that was locked; give the lock a file of its own"));
     }
+  }
+  if (detail::OpensAsCheckpoint(path)) {
+    throw UsageError(detail::Cat(detail::PathText(path),
+                                 ": this is a checkpoint; give the lock a file of its own"));
   }
   detail::WriteAtomically(path, detail::LockFileText(data));
 }
