@@ -38,11 +38,11 @@ endif()
 target_compile_options(ckptest_core PRIVATE
   -ffp-contract=off -fno-math-errno $<$<NOT:$<BOOL:${PROJECT_IS_TOP_LEVEL}>>:-O2>)
 
-ckptest_add_library(matchers FOLDERS matchers)
+ckptest_add_library(matchers FOLDERS matchers LINKS_GTEST)
 target_link_libraries(ckptest_matchers PUBLIC
   ckptest::core GTest::gmock GTest::gtest nlohmann_json::nlohmann_json Eigen3::Eigen)
 
-ckptest_add_library(fixtures FOLDERS fixtures)
+ckptest_add_library(fixtures FOLDERS fixtures LINKS_GTEST)
 target_link_libraries(ckptest_fixtures PUBLIC
   ckptest::core GTest::gtest nlohmann_json::nlohmann_json)
 

@@ -21,7 +21,7 @@ if(problem)
 endif()
 message(STATUS "ckptest::torch uses libtorch ${Torch_VERSION} in ${TORCH_INSTALL_PREFIX}")
 
-ckptest_add_library(torch FOLDERS ${CMAKE_CURRENT_SOURCE_DIR})
+ckptest_add_library(torch FOLDERS ${CMAKE_CURRENT_SOURCE_DIR} LINKS_GTEST)
 target_include_directories(ckptest_torch PRIVATE ${PROJECT_SOURCE_DIR}/matchers)
 # TORCH_LIBRARIES adds nothing but the results of find_library, which can be another libtorch's.
 target_link_libraries(ckptest_torch PUBLIC ckptest::matchers torch)
