@@ -94,6 +94,7 @@ std::vector<Job> AllJobs() {
        [](const Inputs& in) { return StableRank(Open(in[0]).at("w")) > 1; }},
       {"near_pt", {"b.pt", "a.pt"}, Near},
       {"near_pt_transposed", {"b_transposed.pt", "a_transposed.pt"}, Near},
+      {"near_pt_one_transposed", {"b_transposed.pt", "a.pt"}, Near},
       {"near_dcp_rows", {"b_dcp_rows", "a_dcp_rows"}, Near},
       {"near_dcp_columns", {"b_dcp_columns", "a_dcp_columns"}, Near},
       {"near_many_tensors", {"b_many.safetensors", "a_many.safetensors"}, Near},

@@ -89,9 +89,11 @@ std::optional<ScanJob<PairTally>> PlanComparison(const EntryPair& entries,
   if (options.tolerance_for) {
     result.tolerance = ChooseTolerance(options.tolerance_for, result.name, actual);
   }
-  const PairPlan plan = {actual.dtype(),       reference.dtype(),  options.skip_identical,
-                         options.detect_casts, SpanValues(result), result.tolerance};
-  return ScanJob<PairTally>{{actual, reference}, PairTally(plan)};
+  PairPlan plan = {actual.dtype(),       reference.dtype(),  options.skip_identical,
+                   options.detect_casts, SpanValues(result), result.tolerance};
+  if (plan.span == 0) plan.order = StorageOrder::SharedBy(actual, reference);
+  if (!plan.order) return ScanJob<PairTally>{{actual, reference}, PairTally(plan)};
+  return ScanJob<PairTally>{{plan.order->Of(actual), plan.order->Of(reference)}, PairTally(plan)};
 }
 
 // Tensors that cannot be measured are the worst; then the largest relerr.

@@ -99,6 +99,16 @@ void PairTally::Merge(const PairTally& later) {
   if (later.tail_) AddSpanPart(*later.tail_);
 }
 
+PairSums PairTally::sums() const {
+  PairSums sums = sums_;
+  for (ValuePair* pair : {&sums.worst, &sums.first_nonfinite}) {
+    if (plan_.order && pair->position >= 0) {
+      pair->position = plan_.order->RowMajorPosition(pair->position);
+    }
+  }
+  return sums;
+}
+
 Relation PairTally::relation() const {
   if (same_bytes_) return Relation::kIdentical;
   if (!cast_ || plan_.actual == plan_.reference) return Relation::kChanged;

@@ -10,6 +10,7 @@
 #include "measure/comparison.h"
 #include "measure/pair_sums.h"
 #include "tensor/scan.h"
+#include "tensor/storage_order.h"
 
 namespace ckptest::detail {
 
@@ -22,6 +23,7 @@ struct PairPlan {
   bool detect_casts = false;
   std::int64_t span = 0;  // Values in each row or matrix that is held against `tolerance`, or 0.
   Tolerance tolerance = {};
+  std::optional<StorageOrder> order = {};  // In which the chunks come, if not row-major.
 };
 
 class PairTally {
@@ -31,7 +33,7 @@ class PairTally {
   void Absorb(const Chunk& chunk);
   void Merge(const PairTally& later);
 
-  const PairSums& sums() const { return sums_; }
+  PairSums sums() const;
   const SpanFailures& span_failures() const { return failures_; }
   Relation relation() const;
 

@@ -40,6 +40,15 @@ struct Square {
   }
 };
 
+// The rows of the output lie too far apart for the CPU to foresee them.
+[[gnu::always_inline]] inline void PrefetchRows(std::byte* first, std::int64_t pitch,
+                                                std::int64_t rows, std::int64_t row_bytes) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t at = 0; at < row_bytes; at += 64)
+      __builtin_prefetch(first + row * pitch + at, 1, 2);
+  }
+}
+
 template <class Element>
 void TransposeAs(std::int64_t rows, std::int64_t columns, const std::byte* in,
                  std::int64_t in_pitch, std::byte* out, std::int64_t out_pitch) {
@@ -48,6 +57,9 @@ void TransposeAs(std::int64_t rows, std::int64_t columns, const std::byte* in,
   const std::int64_t square_rows = rows - rows % kSide;
   const std::int64_t square_columns = columns - columns % kSide;
   for (std::int64_t j = 0; j < square_columns; j += kSide) {
+    if (const std::int64_t ahead = j + 2 * kSide; ahead < square_columns) {
+      PrefetchRows(out + ahead * out_pitch, out_pitch, kSide, rows * kBytes);
+    }
     for (std::int64_t i = 0; i < square_rows; i += kSide) {
       Square<Element>::Transpose(in + i * in_pitch + j * kBytes, in_pitch,
                                  out + j * out_pitch + i * kBytes, out_pitch);

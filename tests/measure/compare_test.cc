@@ -9,9 +9,11 @@
 #include "ckptest/digest.h"
 #include "ckptest/json.h"
 #include "ckptest/summary.h"
+#include "measure/comparison.h"
 #include "measure/pair_sums.h"
 #include "measure/stray_values.h"
 #include "support/testing.h"
+#include "tensor/storage_order.h"
 
 namespace ckptest::test {
 namespace {
@@ -134,6 +136,53 @@ TEST(Compare, CallsOnlyRoundingACast) {
             Relation::kChanged);
   EXPECT_EQ(DiffOf(Tensor::From({1}, std::array{2}), Tensor({1}, {2})).relation,
             Relation::kChanged);
+}
+
+class StoredChannelsLast : public ::testing::Test {
+ protected:
+  static constexpr std::int64_t kRows = 1031, kChannels = 3, kColumns = 1361;
+  static constexpr std::int64_t kSize = kRows * kChannels * kColumns;
+
+  static Tensor Viewed(const std::vector<float>& stored) {
+    return Tensor::From({kRows, kColumns, kChannels}, stored).Permuted({2, 0, 1});
+  }
+  static std::int64_t Stored(std::int64_t channel, std::int64_t row, std::int64_t column) {
+    return (row * kColumns + column) * kChannels + channel;
+  }
+  detail::ComparedTensor Compared(const detail::CompareOptions& options = {}) const {
+    return detail::CompareTensors(Checkpoint({{"t", Viewed(values)}}),
+                                  Checkpoint({{"t", reference}}), options)
+        .at(0);
+  }
+
+  std::vector<float> values = std::vector<float>(kSize, 1);
+  const Tensor reference = Viewed(values);
+};
+
+TEST_F(StoredChannelsLast, IsComparedAsStoredAndReportedAsViewed) {
+  ASSERT_TRUE(detail::StorageOrder::SharedBy(reference, reference));
+  values[Stored(2, 17, 1000)] = 4;
+  values[Stored(1, 900, 5)] = NAN;
+  const detail::PairSums sums = Compared().sums;
+  EXPECT_EQ(sums.diff_squares, 9);
+  EXPECT_EQ(sums.worst.position, (2 * kRows + 17) * kColumns + 1000);
+  EXPECT_EQ(sums.first_nonfinite.position, (1 * kRows + 900) * kColumns + 5);
+}
+
+TEST_F(StoredChannelsLast, IsJudgedByItsOwnRows) {
+  values[Stored(2, 17, 1000)] = 4;
+  const auto by_row = [](const std::string&, const Tensor&) {
+    return Tolerance{.relerr = 0.01, .over = Over::kRow};
+  };
+  const detail::SpanFailures spans = Compared({.tolerance_for = by_row}).spans;
+  EXPECT_EQ(spans.count, 1);
+  EXPECT_EQ(spans.worst, 2 * kRows + 17);
+}
+
+TEST_F(StoredChannelsLast, DiffersFromTheSameBytesInAnotherOrder) {
+  values[1] = 4;
+  const Tensor other = Tensor::From({kColumns, kChannels, kRows}, values).Permuted({1, 2, 0});
+  EXPECT_EQ(DiffOf(Viewed(values), other).relation, Relation::kChanged);
 }
 
 TEST(Kernels, SeeOneNonFiniteValueAnywhere) {
