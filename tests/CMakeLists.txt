@@ -9,7 +9,7 @@ target_compile_options(ckptest_test_support PRIVATE -O1)
 target_compile_definitions(ckptest_test_support PRIVATE
   CKPTEST_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_link_libraries(ckptest_test_support PUBLIC
-  ckptest::ckptest GTest::gmock_main rapidcheck hwy::hwy)
+  ckptest::ckptest GTest::gmock_main rapidcheck hwy::hwy ZLIB::ZLIB)
 
 function(ckptest_add_test_program name folder)
   add_executable(${name}_test)
