@@ -33,7 +33,7 @@ class GgufStream {
 
   template <class Number>
   Number Read() {
-    std::array<char, sizeof(Number)> bytes;
+    std::array<char, sizeof(Number)> bytes = {};
     if (position_ + std::ssize(bytes) > buffer_end_) Refill(bytes.size());
     std::memcpy(bytes.data(), &buffer_[position_ - buffer_begin_], bytes.size());
     position_ += bytes.size();
