@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "dtypes/type_text.h"
 #include "measure/bounds.h"
 #include "measure/closeness.h"
 #include "report/comparison.h"

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "dtypes/type_text.h"
 #include "report/findings.h"
 #include "report/text.h"
 #include "report/values.h"

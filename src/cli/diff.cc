@@ -13,6 +13,7 @@
 #include "cli/outputs.h"
 #include "cli/progress.h"
 #include "cli/wording.h"
+#include "dtypes/type_text.h"
 #include "io/atomic_write.h"
 #include "measure/bounds.h"
 #include "report/comparison.h"

@@ -6,6 +6,7 @@
 #include "cli/heat_map.h"
 #include "cli/html_assets.h"
 #include "cli/wording.h"
+#include "dtypes/type_text.h"
 #include "report/comparison.h"
 #include "report/pair_text.h"
 #include "report/text.h"

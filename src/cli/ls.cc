@@ -12,6 +12,7 @@
 #include "cli/progress.h"
 #include "cli/terminal.h"
 #include "cli/wording.h"
+#include "dtypes/type_text.h"
 #include "report/names.h"
 #include "report/text.h"
 

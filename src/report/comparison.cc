@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "dtypes/type_text.h"
 #include "measure/bounds.h"
 #include "report/pair_text.h"
 #include "report/text.h"

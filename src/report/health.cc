@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dtypes/dtype_table.h"
+#include "dtypes/type_text.h"
 #include "measure/health/health.h"
 #include "report/findings.h"
 #include "report/scales.h"

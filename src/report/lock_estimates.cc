@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "dtypes/type_text.h"
 #include "measure/bounds.h"
 #include "report/comparison.h"
 #include "report/findings.h"

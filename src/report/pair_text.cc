@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "dtypes/dtype_table.h"
+#include "dtypes/type_text.h"
 #include "report/comparison.h"
 #include "report/findings.h"
 #include "report/text.h"

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "dtypes/type_text.h"
 #include "measure/scale_check.h"
 #include "report/findings.h"
 #include "report/text.h"

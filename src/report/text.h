@@ -8,8 +8,6 @@
 #include <string>
 #include <string_view>
 
-#include "ckptest/tensor.h"
-
 namespace ckptest::detail {
 
 // Makes text from a file safe to print: control characters, direction marks and invalid UTF-8
@@ -32,9 +30,6 @@ std::string Count(std::int64_t count, std::string_view noun, std::string_view pl
 std::string ByteSize(std::int64_t bytes);  // "512 B", "4.6 GiB"
 
 std::string ShapeText(std::span<const std::int64_t> shape);  // "[4096,11008]"
-std::string TypeText(DType dtype, const Shape& shape);       // "BF16[4096,11008]"
-// The coordinates of a row-major value position: "[17,2040]", "[3].imag".
-std::string PositionText(DType dtype, const Shape& shape, std::int64_t position);
 
 std::string Join(std::span<const std::string> parts, std::string_view separator);
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "dtypes/dtype_table.h"
+#include "dtypes/type_text.h"
 #include "measure/closeness.h"
 #include "report/findings.h"
 #include "report/pair_text.h"

@@ -3,6 +3,7 @@
 #include <iterator>
 #include <utility>
 
+#include "dtypes/type_text.h"
 #include "report/findings.h"
 #include "report/text.h"
 #include "tensor/data.h"

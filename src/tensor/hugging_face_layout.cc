@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ckptest/layout.h"
+#include "dtypes/type_text.h"
 #include "report/text.h"
 #include "tensor/architectures.h"
 #include "tensor/data.h"

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ckptest/tensor.h"
+#include "dtypes/type_text.h"
 #include "report/text.h"
 #include "tensor/arithmetic_kernels.h"
 #include "tensor/data.h"

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "dtypes/dtype_table.h"
+#include "dtypes/type_text.h"
 #include "report/text.h"
 #include "tensor/data.h"
 #include "tensor/values.h"

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "dtypes/dtype_table.h"
+#include "dtypes/type_text.h"
 #include "report/text.h"
 #include "tensor/pieces.h"
 #include "tensor/scan.h"

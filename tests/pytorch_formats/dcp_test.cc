@@ -3,6 +3,7 @@
 #include <numeric>
 #include <random>
 
+#include "dtypes/type_text.h"
 #include "formats/dcp/tiling.h"
 #include "made_files.h"
 #include "report/text.h"

@@ -6,6 +6,7 @@
 
 #include "ckptest/json.h"
 #include "ckptest/matchers/intact.h"
+#include "dtypes/type_text.h"
 #include "io/sha256.h"
 #include "made_files.h"
 #include "report/text.h"

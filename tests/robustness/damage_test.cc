@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ckptest/digest.h"
+#include "dtypes/type_text.h"
 #include "measure/integrity.h"
 #include "support/exercise.h"
 #include "support/file_builders.h"

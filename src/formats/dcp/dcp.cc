@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "dtypes/type_text.h"
 #include "formats/dcp/directory.h"
 #include "formats/dcp/tiling.h"
 #include "formats/pytorch/contents.h"

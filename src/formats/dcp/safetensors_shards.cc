@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "dtypes/dtype_table.h"
+#include "dtypes/type_text.h"
 #include "formats/dcp/directory.h"
 #include "formats/expansion.h"
 #include "formats/json_text.h"

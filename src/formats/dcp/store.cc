@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "dtypes/dtype_table.h"
+#include "dtypes/type_text.h"
 #include "formats/expansion.h"
 #include "formats/pytorch/rebuild.h"
 #include "formats/readers.h"

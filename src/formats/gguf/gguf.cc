@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "dtypes/dtype_table.h"
+#include "dtypes/type_text.h"
 #include "formats/extents.h"
 #include "formats/gguf/byte_order.h"
 #include "formats/readers.h"

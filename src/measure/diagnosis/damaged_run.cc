@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dtypes/type_text.h"
 #include "measure/diagnosis/inquiry.h"
 #include "measure/diagnosis/run_edges.h"
 #include "report/text.h"

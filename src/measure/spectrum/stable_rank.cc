@@ -14,6 +14,7 @@
 #include "ckptest/optimizers.h"
 #include "ckptest/summary.h"
 #include "dtypes/dtype_table.h"
+#include "dtypes/type_text.h"
 #include "measure/spectrum/gram.h"
 #include "measure/spectrum/lanczos.h"
 #include "report/text.h"
