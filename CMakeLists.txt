@@ -25,7 +25,8 @@ include(Dependencies)
 include(Targets)
 
 ckptest_add_library(core
-  FOLDERS src/io src/dtypes src/tensor src/formats src/measure src/report)
+  FOLDERS src/text src/io src/dtypes src/tensor src/formats src/models src/measure src/diagnosis
+    src/checks src/evidence)
 target_link_libraries(ckptest_core PRIVATE
   Eigen3::Eigen nlohmann_json::nlohmann_json hwy::hwy OpenSSL::Crypto ZLIB::ZLIB
   CkptestZstd::CkptestZstd Threads::Threads)

@@ -1,11 +1,11 @@
 #include <map>
 #include <utility>
 
+#include "checks/mutations/damage.h"
 #include "ckptest/matchers/mutations.h"
 #include "dtypes/dtype_table.h"
-#include "report/text.h"
-#include "tensor/damage.h"
 #include "tensor/data.h"
+#include "text/text.h"
 
 namespace ckptest {
 namespace detail {

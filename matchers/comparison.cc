@@ -2,12 +2,12 @@
 
 #include <utility>
 
+#include "checks/comparison/check.h"
+#include "checks/values/check.h"
+#include "checks/values/closeness.h"
 #include "dtypes/type_text.h"
 #include "measure/bounds.h"
-#include "measure/closeness.h"
-#include "report/comparison.h"
-#include "report/text.h"
-#include "report/values.h"
+#include "text/text.h"
 #include "verdict_matcher.h"
 
 namespace ckptest {

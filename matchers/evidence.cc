@@ -3,8 +3,8 @@
 #include <ostream>
 #include <utility>
 
-#include "report/fairness.h"
-#include "report/text.h"
+#include "evidence/fairness.h"
+#include "text/text.h"
 
 namespace ckptest {
 namespace {

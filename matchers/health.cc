@@ -1,6 +1,6 @@
 #include "ckptest/matchers/health.h"
 
-#include "report/health.h"
+#include "checks/health/check.h"
 #include "verdict_matcher.h"
 
 namespace ckptest {

@@ -1,6 +1,6 @@
 #include "ckptest/matchers/intact.h"
 
-#include "report/intact.h"
+#include "checks/intact/check.h"
 #include "verdict_matcher.h"
 
 namespace ckptest {

@@ -3,8 +3,8 @@
 #include <bit>
 #include <cmath>
 
-#include "report/json.h"
-#include "report/text.h"
+#include "text/json.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

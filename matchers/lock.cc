@@ -3,11 +3,11 @@
 #include <string>
 #include <utility>
 
+#include "checks/comparison/check.h"
+#include "checks/lock/check.h"
+#include "checks/lock/lock_data.h"
 #include "measure/bounds.h"
-#include "measure/locks/lock_data.h"
-#include "report/comparison.h"
-#include "report/lock.h"
-#include "report/text.h"
+#include "text/text.h"
 #include "verdict_matcher.h"
 
 namespace ckptest {

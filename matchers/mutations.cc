@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <string_view>
 
-#include "report/findings.h"
-#include "report/names.h"
-#include "report/text.h"
 #include "tensor/data.h"
+#include "text/findings.h"
+#include "text/names.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

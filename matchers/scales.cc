@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <string>
 
-#include "report/scales.h"
-#include "report/text.h"
+#include "checks/scales/check.h"
+#include "text/text.h"
 #include "verdict_matcher.h"
 
 namespace ckptest {

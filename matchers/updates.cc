@@ -4,12 +4,12 @@
 #include <string>
 #include <utility>
 
+#include "checks/comparison/check.h"
+#include "checks/updates/linearity.h"
+#include "checks/updates/update.h"
 #include "measure/bounds.h"
 #include "measure/spectrum/stable_rank.h"
-#include "report/comparison.h"
-#include "report/linearity.h"
-#include "report/text.h"
-#include "report/update.h"
+#include "text/text.h"
 #include "verdict_matcher.h"
 
 namespace ckptest {

@@ -2,11 +2,11 @@
 
 #include <utility>
 
+#include "checks/values/check.h"
 #include "dtypes/type_text.h"
-#include "report/findings.h"
-#include "report/text.h"
-#include "report/values.h"
 #include "tensor/data.h"
+#include "text/findings.h"
+#include "text/text.h"
 #include "verdict_matcher.h"
 
 namespace ckptest {

@@ -8,8 +8,8 @@
 #include <functional>
 #include <string>
 
+#include "checks/verdict.h"
 #include "ckptest/matchers/types.h"
-#include "report/verdict.h"
 
 namespace ckptest::detail {
 

@@ -1,5 +1,5 @@
-# One test program for each folder: tests/io gives io_test. A folder with special needs has a
-# CMakeLists.txt of its own.
+# The folders mirror src/, and whole/ has the tests that cross them. Each gives one program:
+# tests/checks/lock gives lock_test. A folder with special needs has a CMakeLists.txt of its own.
 find_package(rapidcheck CONFIG REQUIRED)
 
 add_library(ckptest_test_support STATIC)
@@ -18,12 +18,13 @@ function(ckptest_add_test_program name folder)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
 endfunction()
 
-file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
-list(REMOVE_ITEM folders data support)
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} * checks/* whole/*)
+list(REMOVE_ITEM folders data support checks whole)
 foreach(folder IN LISTS folders)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   elseif(IS_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
-    ckptest_add_test_program(${folder} ${folder})
+    cmake_path(GET folder FILENAME name)
+    ckptest_add_test_program(${name} ${folder})
   endif()
 endforeach()

@@ -18,7 +18,7 @@
 #include "cli/lock.h"
 #include "cli/ls.h"
 #include "cli/scales.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

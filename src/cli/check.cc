@@ -6,6 +6,9 @@
 #include <functional>
 #include <utility>
 
+#include "checks/health/check.h"
+#include "checks/intact/check.h"
+#include "checks/lock/check.h"
 #include "cli/check_junit.h"
 #include "cli/inputs.h"
 #include "cli/json_output.h"
@@ -15,10 +18,7 @@
 #include "cli/wording.h"
 #include "io/atomic_write.h"
 #include "measure/bounds.h"
-#include "report/health.h"
-#include "report/intact.h"
-#include "report/lock.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

@@ -5,6 +5,8 @@
 #include <tuple>
 #include <utility>
 
+#include "checks/comparison/check.h"
+#include "checks/comparison/pair_text.h"
 #include "cli/diff_html.h"
 #include "cli/diff_text.h"
 #include "cli/diff_tsv.h"
@@ -16,11 +18,9 @@
 #include "dtypes/type_text.h"
 #include "io/atomic_write.h"
 #include "measure/bounds.h"
-#include "report/comparison.h"
-#include "report/findings.h"
-#include "report/names.h"
-#include "report/pair_text.h"
-#include "report/text.h"
+#include "text/findings.h"
+#include "text/names.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

@@ -3,13 +3,13 @@
 #include <cmath>
 #include <vector>
 
+#include "checks/comparison/check.h"
+#include "checks/comparison/pair_text.h"
 #include "cli/heat_map.h"
 #include "cli/html_assets.h"
 #include "cli/wording.h"
 #include "dtypes/type_text.h"
-#include "report/comparison.h"
-#include "report/pair_text.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

@@ -4,12 +4,12 @@
 #include <utility>
 #include <vector>
 
+#include "checks/comparison/check.h"
+#include "checks/comparison/pair_text.h"
 #include "cli/terminal.h"
 #include "cli/wording.h"
-#include "report/comparison.h"
-#include "report/findings.h"
-#include "report/pair_text.h"
-#include "report/text.h"
+#include "text/findings.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

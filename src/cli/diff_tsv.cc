@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/wording.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "cli/wording.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

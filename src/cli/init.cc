@@ -6,6 +6,7 @@
 #include <system_error>
 #include <vector>
 
+#include "checks/lock/lock_file.h"
 #include "cli/check.h"
 #include "cli/inputs.h"
 #include "cli/json_output.h"
@@ -13,8 +14,7 @@
 #include "cli/starter.h"
 #include "cli/wording.h"
 #include "io/atomic_write.h"
-#include "measure/locks/lock_file.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

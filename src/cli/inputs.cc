@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "checks/lock/lock_data.h"
 #include "ckptest/layout.h"
 #include "cli/progress.h"
-#include "measure/locks/lock_data.h"
-#include "report/names.h"
-#include "report/text.h"
 #include "tensor/name_views.h"
+#include "text/names.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

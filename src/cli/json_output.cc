@@ -7,11 +7,11 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "checks/comparison/pair_text.h"
 #include "cli/inputs.h"
 #include "cli/wording.h"
 #include "dtypes/dtype_table.h"
-#include "report/pair_text.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

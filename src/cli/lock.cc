@@ -5,7 +5,7 @@
 #include "cli/outputs.h"
 #include "cli/progress.h"
 #include "cli/wording.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 

@@ -13,8 +13,8 @@
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "dtypes/type_text.h"
-#include "report/names.h"
-#include "report/text.h"
+#include "text/names.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

@@ -11,7 +11,7 @@
 #include "cli/json_output.h"
 #include "cli/terminal.h"
 #include "cli/wording.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

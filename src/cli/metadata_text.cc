@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/terminal.h"
-#include "report/json.h"
-#include "report/text.h"
+#include "text/json.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

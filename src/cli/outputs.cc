@@ -10,7 +10,7 @@
 
 #include "cli/inputs.h"
 #include "formats/open.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

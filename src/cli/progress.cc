@@ -10,7 +10,7 @@
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "io/file.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "cli/progress.h"
-#include "measure/scale_conventions.h"
 #include "measure/value_stats.h"
+#include "models/schemes/scale_conventions.h"
 #include "tensor/data.h"
 #include "tensor/pieces.h"
 

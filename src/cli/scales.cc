@@ -6,6 +6,8 @@
 #include <set>
 #include <utility>
 
+#include "checks/scales/check.h"
+#include "checks/scales/scale_check.h"
 #include "cli/inputs.h"
 #include "cli/json_output.h"
 #include "cli/outputs.h"
@@ -15,9 +17,7 @@
 #include "cli/wording.h"
 #include "dtypes/scale_fields.h"
 #include "io/atomic_write.h"
-#include "measure/scale_check.h"
-#include "report/scales.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

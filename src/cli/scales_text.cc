@@ -7,7 +7,7 @@
 
 #include "cli/terminal.h"
 #include "cli/wording.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

@@ -1,7 +1,7 @@
 #include "cli/starter.h"
 
 #include "cli/limits.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "cli/wording.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "cli/limits.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {

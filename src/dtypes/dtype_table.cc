@@ -9,7 +9,7 @@
 #include "ckptest/error.h"
 #include "dtypes/block_decoders.h"
 #include "dtypes/plain_decoders.h"
-#include "report/text.h"
+#include "text/text.h"
 
 static_assert(std::endian::native == std::endian::little, "ckptest needs a little-endian CPU");
 

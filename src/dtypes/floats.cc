@@ -9,7 +9,7 @@
 #include "ckptest/error.h"
 #include "dtypes/dtype_table.h"
 #include "dtypes/minifloat.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

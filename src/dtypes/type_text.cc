@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "dtypes/dtype_table.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 

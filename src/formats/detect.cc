@@ -3,9 +3,9 @@
 #include "formats/gguf/gguf.h"
 #include "formats/non_checkpoints.h"
 #include "formats/readers.h"
-#include "formats/shards.h"
-#include "formats/unicode.h"
-#include "report/text.h"
+#include "formats/shards/shards.h"
+#include "text/text.h"
+#include "text/unicode.h"
 
 namespace ckptest::detail {
 namespace {

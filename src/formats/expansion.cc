@@ -1,7 +1,7 @@
 #include "formats/expansion.h"
 
 #include "io/file.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 

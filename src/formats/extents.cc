@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <string>
 
-#include "report/names.h"
-#include "report/text.h"
+#include "text/names.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

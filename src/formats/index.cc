@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

@@ -8,9 +8,9 @@
 
 #include "formats/index.h"
 #include "formats/non_checkpoints.h"
-#include "formats/unicode.h"
 #include "io/file.h"
-#include "report/text.h"
+#include "text/text.h"
+#include "text/unicode.h"
 
 namespace ckptest::detail {
 namespace {

@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "formats/unicode.h"
-#include "report/text.h"
+#include "text/text.h"
+#include "text/unicode.h"
 
 namespace ckptest::detail {
 namespace {

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "formats/detect.h"
-#include "formats/directory.h"
 #include "formats/readers.h"
-#include "report/text.h"
+#include "formats/shards/directory.h"
+#include "text/text.h"
 
 namespace ckptest {
 namespace detail {

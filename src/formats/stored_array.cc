@@ -7,7 +7,7 @@
 #include "dtypes/dtype_table.h"
 #include "formats/expansion.h"
 #include "formats/index.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

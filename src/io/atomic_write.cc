@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "io/file.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "ckptest/error.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

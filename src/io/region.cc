@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "ckptest/error.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 

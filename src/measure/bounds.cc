@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

@@ -10,10 +10,10 @@
 #include "dtypes/dtype_table.h"
 #include "measure/bounds.h"
 #include "measure/pair_tally.h"
-#include "report/names.h"
-#include "report/text.h"
 #include "tensor/data.h"
 #include "tensor/scan.h"
+#include "text/names.h"
+#include "text/text.h"
 
 namespace ckptest {
 namespace detail {

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "dtypes/dtype_table.h"
-#include "report/names.h"
-#include "report/text.h"
 #include "tensor/data.h"
 #include "tensor/name_views.h"
+#include "text/names.h"
+#include "text/text.h"
 
 namespace ckptest {
 

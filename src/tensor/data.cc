@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "dtypes/type_text.h"
-#include "report/findings.h"
-#include "report/text.h"
 #include "tensor/data.h"
+#include "text/findings.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

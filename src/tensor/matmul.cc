@@ -4,10 +4,10 @@
 
 #include "ckptest/tensor.h"
 #include "dtypes/type_text.h"
-#include "report/text.h"
 #include "tensor/arithmetic_kernels.h"
 #include "tensor/data.h"
 #include "tensor/values.h"
+#include "text/text.h"
 
 namespace ckptest {
 namespace detail {

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "ckptest/error.h"
-#include "report/names.h"
-#include "report/text.h"
+#include "text/names.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

@@ -7,9 +7,9 @@
 #include "ckptest/tensor.h"
 #include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
-#include "report/text.h"
 #include "tensor/data.h"
 #include "tensor/gather.h"
+#include "text/text.h"
 
 namespace ckptest {
 

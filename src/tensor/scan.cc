@@ -8,9 +8,9 @@
 #include "dtypes/dtype_table.h"
 #include "io/parallel.h"
 #include "io/scratch_buffer.h"
-#include "report/text.h"
 #include "tensor/data.h"
 #include "tensor/values.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
-#include "report/text.h"
 #include "tensor/data.h"
 #include "tensor/values.h"
+#include "text/text.h"
 
 namespace ckptest {
 

@@ -6,10 +6,10 @@
 
 #include "dtypes/floats.h"
 #include "dtypes/type_text.h"
-#include "report/text.h"
 #include "tensor/data.h"
 #include "tensor/pieces.h"
 #include "tensor/scan.h"
+#include "text/text.h"
 
 namespace ckptest {
 namespace detail {

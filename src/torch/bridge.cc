@@ -18,8 +18,8 @@
 
 #include "ckptest/torch.h"
 #include "dtypes/dtype_table.h"
-#include "report/text.h"
 #include "tensor/data.h"
+#include "text/text.h"
 #include "torch/loading.h"
 #include "torch/module_schema.h"
 

@@ -9,8 +9,8 @@
 #include "dtypes/dtype_table.h"
 #include "dtypes/floats.h"
 #include "measure/value_stats.h"
-#include "report/text.h"
 #include "tensor/pieces.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

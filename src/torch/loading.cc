@@ -8,9 +8,9 @@
 
 #include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
-#include "report/text.h"
 #include "tensor/pieces.h"
 #include "tensor/scan.h"
+#include "text/text.h"
 #include "torch/strict_load.h"
 #include "torch/strict_report.h"
 #include "verdict_matcher.h"

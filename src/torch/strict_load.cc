@@ -9,10 +9,10 @@
 
 #include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
-#include "report/text.h"
 #include "tensor/data.h"
 #include "tensor/name_views.h"
 #include "tensor/scan.h"
+#include "text/text.h"
 #include "torch/conversion.h"
 #include "torch/plain_entries.h"
 

@@ -7,7 +7,7 @@
 
 #include "ckptest/checkpoint.h"
 #include "ckptest/torch.h"
-#include "report/findings.h"
+#include "text/findings.h"
 #include "torch/module_schema.h"
 #include "torch/renames.h"
 

@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "report/findings.h"
-#include "report/names.h"
-#include "report/text.h"
+#include "text/findings.h"
+#include "text/names.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

@@ -2,7 +2,7 @@
 #include <limits>
 
 #include "ckptest/matchers/comparison.h"
-#include "diagnosis/diagnosing.h"
+#include "support/diagnosing.h"
 #include "tensor/data.h"
 
 namespace ckptest::test {

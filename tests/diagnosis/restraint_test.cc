@@ -2,10 +2,10 @@
 #include <rapidcheck.h>
 
 #include "ckptest/matchers/comparison.h"
-#include "diagnosis/diagnosing.h"
+#include "diagnosis/diagnose.h"
 #include "io/file.h"
 #include "measure/comparison.h"
-#include "measure/diagnosis/diagnose.h"
+#include "support/diagnosing.h"
 #include "tensor/data.h"
 
 namespace ckptest::test {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "ckptest/bundle.h"
-#include "formats/object_file.h"
+#include "evidence/object_file.h"
 #include "support/testing.h"
 
 namespace ckptest::test {

@@ -6,12 +6,12 @@
 #include <cmath>
 #include <limits>
 
+#include "checks/values/stray_values.h"
 #include "ckptest/digest.h"
 #include "ckptest/json.h"
 #include "ckptest/summary.h"
 #include "measure/comparison.h"
 #include "measure/pair_sums.h"
-#include "measure/stray_values.h"
 #include "support/testing.h"
 #include "tensor/storage_order.h"
 

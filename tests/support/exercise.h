@@ -7,10 +7,10 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
+#include "checks/intact/check.h"
 #include "ckptest/checkpoint.h"
-#include "report/intact.h"
-#include "report/json.h"
 #include "tensor/data.h"
+#include "text/json.h"
 
 namespace ckptest::test {
 

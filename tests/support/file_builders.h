@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "ckptest/checkpoint.h"
-#include "report/text.h"
 #include "support/testing.h"
+#include "text/text.h"
 
 namespace ckptest::test {
 

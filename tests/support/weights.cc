@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "dtypes/floats.h"
-#include "report/text.h"
 #include "support/testing.h"
 #include "tensor/data.h"
+#include "text/text.h"
 
 namespace ckptest::test {
 namespace {

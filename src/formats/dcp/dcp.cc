@@ -8,8 +8,8 @@
 #include "formats/dcp/tiling.h"
 #include "formats/pytorch/contents.h"
 #include "formats/readers.h"
-#include "report/findings.h"
-#include "report/text.h"
+#include "text/findings.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "formats/readers.h"
-#include "formats/shards.h"
-#include "report/names.h"
-#include "report/text.h"
+#include "formats/shards/shards.h"
+#include "text/names.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

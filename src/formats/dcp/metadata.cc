@@ -12,7 +12,7 @@
 #include "formats/pickle/pickle.h"
 #include "formats/pytorch/rebuild.h"
 #include "formats/pytorch/walk_budget.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

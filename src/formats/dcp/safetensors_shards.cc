@@ -12,8 +12,8 @@
 #include "formats/expansion.h"
 #include "formats/json_text.h"
 #include "formats/readers.h"
-#include "formats/shards.h"
-#include "report/text.h"
+#include "formats/shards/shards.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

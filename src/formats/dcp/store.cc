@@ -10,7 +10,7 @@
 #include "formats/pytorch/rebuild.h"
 #include "formats/readers.h"
 #include "io/inflate.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

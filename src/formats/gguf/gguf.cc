@@ -9,7 +9,7 @@
 #include "formats/extents.h"
 #include "formats/gguf/byte_order.h"
 #include "formats/readers.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "formats/gguf/header.h"
 #include "formats/index.h"
-#include "formats/shard_names.h"
+#include "formats/shards/shard_names.h"
 
 namespace ckptest::detail {
 

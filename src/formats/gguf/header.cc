@@ -8,7 +8,7 @@
 #include "formats/extents.h"
 #include "formats/gguf/stream.h"
 #include "formats/index.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

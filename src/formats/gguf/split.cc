@@ -2,8 +2,8 @@
 
 #include "formats/detect.h"
 #include "formats/gguf/gguf.h"
-#include "formats/shards.h"
-#include "report/text.h"
+#include "formats/shards/shards.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "formats/index.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 

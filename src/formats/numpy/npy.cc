@@ -8,7 +8,7 @@
 
 #include "formats/numpy/array.h"
 #include "formats/readers.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

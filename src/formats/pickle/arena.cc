@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "formats/expansion.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::pickle {
 namespace {

@@ -5,7 +5,7 @@
 #include <charconv>
 
 #include "formats/pickle/pickle.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::pickle {
 namespace {

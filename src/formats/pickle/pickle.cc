@@ -7,7 +7,7 @@
 
 #include "formats/index.h"
 #include "formats/pickle/operands.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail::pickle {
 namespace {

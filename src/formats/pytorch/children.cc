@@ -6,7 +6,7 @@
 
 #include "formats/numpy/array.h"
 #include "formats/pytorch/rebuild.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

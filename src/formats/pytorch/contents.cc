@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "formats/pytorch/rebuild.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

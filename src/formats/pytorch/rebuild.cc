@@ -6,7 +6,7 @@
 #include "dtypes/dtype_table.h"
 #include "formats/expansion.h"
 #include "formats/numpy/array.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

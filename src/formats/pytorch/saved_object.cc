@@ -5,7 +5,7 @@
 
 #include "formats/expansion.h"
 #include "formats/readers.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "formats/index.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "formats/pytorch/contents.h"
 #include "formats/readers.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

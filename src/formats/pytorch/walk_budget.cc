@@ -1,7 +1,7 @@
 #include "formats/pytorch/walk_budget.h"
 
 #include "io/file.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 

@@ -8,8 +8,8 @@
 #include "formats/pytorch/torch_save.h"
 #include "formats/readers.h"
 #include "formats/zip/zip_archive.h"
-#include "report/names.h"
-#include "report/text.h"
+#include "text/names.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 

@@ -7,7 +7,7 @@
 #include "formats/expansion.h"
 #include "formats/index.h"
 #include "io/inflate.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {

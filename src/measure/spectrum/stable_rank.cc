@@ -17,8 +17,8 @@
 #include "dtypes/type_text.h"
 #include "measure/spectrum/gram.h"
 #include "measure/spectrum/lanczos.h"
-#include "report/text.h"
 #include "tensor/values.h"
+#include "text/text.h"
 
 namespace ckptest {
 namespace detail {

@@ -1,0 +1,46 @@
+// What no sound checkpoint shows, found in one pass and with no reference. docs/release-gate.md
+// gives each rule and its thresholds.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checks/health/bursts.h"
+#include "checks/health/lost_scales.h"
+#include "checks/health/survey.h"
+#include "checks/health/twins.h"
+#include "checks/health/zero_runs.h"
+#include "checks/scales/scale_faults.h"
+#include "ckptest/checkpoint.h"
+#include "tensor/origin.h"
+
+namespace ckptest::detail {
+
+// All that is wrong with one tensor.
+struct Symptoms {
+  DType dtype = DType::kUnknown;
+  Shape shape = {};
+  std::optional<Origin> origin = {};
+  std::optional<ScaleFaults> bad_scales = {};
+  std::optional<NonFiniteValues> nonfinite = {};
+  std::optional<Burst> burst = {};
+  bool all_zero = false;
+  std::vector<std::int64_t> zero_experts = {};
+  std::optional<ZeroRun> hole = {};
+  std::vector<Twin<std::int64_t>> twin_experts = {};
+  std::optional<std::string> twin_of = {};
+  std::vector<LostScale> lost_scales = {};
+};
+
+struct Health {
+  std::int64_t tensors = 0;
+  std::map<std::string, Symptoms> unhealthy;
+};
+
+// Throws UsageError for a checkpoint with no values, and ArtifactError for an unreadable tensor.
+Health ExamineHealth(const Checkpoint& checkpoint);
+
+}  // namespace ckptest::detail

@@ -1,0 +1,49 @@
+// Distinct matrices, or experts of one stack, that have the same bytes. Fingerprints from the one
+// pass name the candidates; only those are read again, to be sure.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "checks/health/profile.h"
+#include "ckptest/checkpoint.h"
+
+namespace ckptest::detail {
+
+template <class Id>
+struct Twin {
+  Id copy;
+  Id original;  // The first of those with these bytes.
+};
+
+// In order of `copy`. Experts in `ignored`, which is sorted, are left out.
+std::vector<Twin<std::int64_t>> FindTwinExperts(const Tensor& stack,
+                                                std::span<const std::uint64_t> fingerprints,
+                                                std::span<const std::int64_t> ignored);
+
+class TwinFinder {
+ public:
+  // In name order.
+  void Add(const std::string& name, const Tensor& tensor, const TensorProfile& profile,
+           std::span<const std::uint64_t> fingerprints);
+
+  // Leaves out what is tied on purpose: embeddings and heads, and names that share their storage.
+  std::vector<Twin<std::string>> Find(const Checkpoint& checkpoint) const;
+
+ private:
+  struct Candidate {
+    std::string name;
+    bool is_table;
+  };
+
+  static std::vector<std::string> Untied(const Checkpoint& checkpoint,
+                                         std::span<const Candidate> candidates);
+
+  std::map<std::tuple<std::uint64_t, DType, Shape>, std::vector<Candidate>> alike_;
+};
+
+}  // namespace ckptest::detail

@@ -1,0 +1,87 @@
+#include "checks/intact/check.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "checks/intact/integrity.h"
+#include "tensor/data.h"
+#include "text/findings.h"
+#include "text/names.h"
+#include "text/text.h"
+
+namespace ckptest::detail {
+namespace {
+
+constexpr std::size_t kMostIntactLines = 12;  // Of each kind: flaws, and wrong CRCs.
+
+std::string CrcText(std::uint32_t crc) {
+  char digits[8];
+  const std::string hex(digits, std::to_chars(std::begin(digits), std::end(digits), crc, 16).ptr);
+  return std::string(sizeof digits - hex.size(), '0') + hex;
+}
+
+std::string WrongChecksumText(const WrongChecksum& wrong) {
+  const StoredChecksum& stored = wrong.stored;
+  const std::string holder = stored.tensors.empty() ? "" : NamesText(stored.tensors) + ": ";
+  if (!wrong.unreadable.empty()) return Cat(holder, "no CRC can be computed: ", wrong.unreadable);
+  return Cat(holder, "the CRC of ", Quoted(stored.member), " in ",
+             PathText(stored.file->path().filename()), " is ", CrcText(wrong.computed),
+             ", but was saved as ", CrcText(stored.crc32));
+}
+
+std::string WhatIntactChecked(const ArtifactIntegrity& result) {
+  const Artifact& artifact = *result.artifact;
+  const std::string files = Count(std::ssize(artifact.files), "file");
+  if (result.checksums > 0) {
+    return Cat(Count(result.checksums, "stored CRC"), " in ", files,
+               result.checksums == 1 ? " holds" : " hold");
+  }
+  return Cat("the layout of ", files, " is sound, but the values are unverified: ",
+             artifact.checksums ? "it was saved with" : artifact.format + " has", " no checksum");
+}
+
+template <class Item, class Describe>
+std::string FirstIntactLines(const std::vector<Item>& items, const Describe& describe) {
+  std::string lines;
+  const std::size_t shown = std::min(items.size(), kMostIntactLines);
+  for (std::size_t i = 0; i < shown; ++i) lines += Line(describe(items[i]));
+  if (shown < items.size()) lines += Line(Cat("and ", Count(items.size() - shown), " more"));
+  return lines;
+}
+
+std::string WhatIntactFound(const ArtifactIntegrity& result) {
+  const std::vector<std::string>& flaws = result.artifact->flaws;
+  std::vector<std::string> counts;
+  if (!result.wrong.empty()) {
+    counts.push_back(Cat(Count(std::ssize(result.wrong)), " of ",
+                         Count(result.checksums, "stored CRC"),
+                         result.wrong.size() == 1 ? " is wrong" : " are wrong"));
+  }
+  if (!flaws.empty()) counts.push_back(Cat("the files have ", Count(std::ssize(flaws), "flaw")));
+  return Join(counts, " and ") + FirstIntactLines(result.wrong, WrongChecksumText) +
+         FirstIntactLines(flaws, [](const std::string& flaw) { return flaw; });
+}
+
+}  // namespace
+
+Verdict JudgeIntact(const Checkpoint& checkpoint) {
+  RequireTensors(checkpoint, "IsIntact");
+  const std::vector<ArtifactIntegrity> results = CheckIntegrity(checkpoint);
+  if (results.empty()) {
+    throw UsageError("IsIntact judges files, and this checkpoint was not opened from any");
+  }
+  std::vector<std::string> sound;
+  std::vector<std::string> damaged;
+  for (const ArtifactIntegrity& result : results) {
+    const std::string where =
+        results.size() > 1 ? Cat("where, in ", PathText(result.artifact->path), ", ") : "where ";
+    if (result.wrong.empty() && result.artifact->flaws.empty()) {
+      sound.push_back(where + WhatIntactChecked(result));
+    } else {
+      damaged.push_back(where + WhatIntactFound(result));
+    }
+  }
+  return damaged.empty() ? Holds(Join(sound, "; ")) : Violated(Join(damaged, "\n  and "));
+}
+
+}  // namespace ckptest::detail

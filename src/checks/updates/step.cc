@@ -1,0 +1,98 @@
+#include "checks/updates/step.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ckptest/summary.h"
+#include "dtypes/dtype_table.h"
+#include "measure/bounds.h"
+#include "measure/comparison.h"
+#include "tensor/data.h"
+
+namespace ckptest::detail {
+namespace {
+
+bool IsStoredAsFloat(const TensorStep& step) {
+  return Info(step.after.dtype()).kind == DTypeKind::kFloat;
+}
+
+// What `update` becomes once it has been added to the weights, and they have been stored.
+Tensor AsStoredStep(const TensorStep& step, const Tensor& update) {
+  return (step.before + update).Cast(step.after.dtype()) - step.before;
+}
+
+// Whether the error shrinks `times`-fold or more.
+bool ShrinksError(long double remaining_squares, const PairSums& sums, double times) {
+  return remaining_squares * times * times <= sums.diff_squares;
+}
+
+// The least-squares factor, if the two sides are at least this parallel, or opposed.
+std::optional<double> BestStepFactor(const PairSums& sums, double min_cos) {
+  if (!sums.finite() || sums.diff_squares == 0 || std::abs(sums.distance().cos) < min_cos) {
+    return std::nullopt;
+  }
+  return static_cast<double>(sums.dot / sums.reference_squares);
+}
+
+}  // namespace
+
+Checkpoint StepBetween(std::string_view what, const Checkpoint& before, const Checkpoint& after) {
+  RequireTensors(before, what);
+  return ZipEach(what, {before, after}, [](const std::string&, const std::vector<Tensor>& pair) {
+    return pair[1] - pair[0];
+  });
+}
+
+std::optional<StepFactor> FitStepFactor(const PairSums& sums) {
+  const std::optional<double> factor = BestStepFactor(sums, 0.99);
+  if (!factor || sums.count < 2) return std::nullopt;  // Any one value is a multiple of any other.
+  // The part of the error that lies along the reference is what the factor takes away.
+  const long double along = (*factor - 1.0L) * (*factor - 1.0L) * sums.reference_squares;
+  const long double remaining = std::max(sums.diff_squares - along, 0.0L);
+  if (!ShrinksError(remaining, sums, 4)) return std::nullopt;
+  const long double relerr = std::sqrt(remaining / sums.reference_squares) / std::abs(*factor);
+  return StepFactor{*factor, static_cast<double>(relerr)};
+}
+
+std::optional<StepFactor> MeasureStepFactor(const TensorStep& step) {
+  if (const auto plain = FitStepFactor(step.sums)) return plain;
+  const std::optional<double> factor = BestStepFactor(step.sums, 0.8);
+  if (!factor || step.sums.count < 2 || !IsStoredAsFloat(step)) return std::nullopt;
+  const PairSums rest =
+      MeasurePair(step.after - step.before, AsStoredStep(step, *factor * step.update));
+  if (!rest.finite() || !ShrinksError(rest.diff_squares, step.sums, 3) ||
+      rest.distance().cos < 0.98) {
+    return std::nullopt;
+  }
+  return StepFactor{*factor, rest.distance().relerr};
+}
+
+StepRounding MeasureStepRounding(const TensorStep& step, const Tolerance& tolerance) {
+  if (!IsStoredAsFloat(step)) return {};
+  const Tensor rounded = AsStoredStep(step, step.update);
+  const ComparedTensor rest =
+      CompareTensors(Checkpoint({{"", step.after - step.before}}), Checkpoint({{"", rounded}}),
+                     {.tolerance_for = ForEveryTensor(tolerance), .detect_casts = false})
+          .front();
+  if (!rest.sums.finite()) return {};
+  const Distance distance = rest.sums.distance();
+  const bool passes = IsWithin(distance, tolerance) && !ExceedsTolerance(rest);
+  if (passes && ShrinksError(rest.sums.diff_squares, step.sums, 2)) {
+    return {StepRounding::kAll, distance.relerr};
+  }
+  if (ShrinksError(rest.sums.diff_squares, step.sums, 3))
+    return {StepRounding::kMost, distance.relerr};
+
+  // Independent errors add in their squares: this allows for three roundings and a little.
+  const PairSums one_rounding = MeasurePair(rounded, step.update);
+  if (step.sums.diff_squares > 3.5 * one_rounding.diff_squares) return {};
+  return {StepRounding::kSimilar, one_rounding.distance().relerr};
+}
+
+bool IsLostInRounding(const TensorStep& step) {
+  if (!IsStoredAsFloat(step)) return false;
+  const Summary stored = Summarize(AsStoredStep(step, step.update));
+  return stored.zeros == stored.count;
+}
+
+}  // namespace ckptest::detail

@@ -1,0 +1,260 @@
+#include "checks/updates/update.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "checks/comparison/check.h"
+#include "checks/comparison/pair_text.h"
+#include "checks/updates/step.h"
+#include "measure/bounds.h"
+#include "measure/comparison.h"
+#include "text/findings.h"
+#include "text/text.h"
+
+namespace ckptest::detail {
+namespace {
+
+// Looking for a cause reads a tensor again, so only the worst few get one.
+constexpr std::size_t kInvestigatedSteps = 3;
+constexpr int kStepListLines = 14;
+
+// All that the explanation of a failure needs.
+struct MeasuredUpdate {
+  Checkpoint before;
+  Checkpoint after;
+  Checkpoint step;
+  Checkpoint update;
+  std::vector<ComparedTensor> tensors;
+
+  TensorStep StepOf(const ComparedTensor& tensor) const {
+    return {before.at(tensor.name), after.at(tensor.name), update.at(tensor.name), tensor.sums};
+  }
+};
+
+using StepList = std::vector<const ComparedTensor*>;
+
+bool ShouldHaveMoved(const PairSums& sums) {
+  return sums.finite() && sums.actual_squares == 0 && sums.reference_squares > 0;
+}
+
+PairSums PooledStepSums(const std::vector<ComparedTensor>& tensors) {
+  PairSums pooled;
+  for (const ComparedTensor& tensor : tensors) pooled.Merge(tensor.sums);
+  return pooled;
+}
+
+// Those outside their tolerance, and those that add to the error of a pool that is outside its own.
+StepList FailingSteps(const std::vector<ComparedTensor>& tensors) {
+  std::vector<bool> in_failing_pool(tensors.size());
+  for (const Pool& pool : FailingPools(tensors)) {
+    for (const std::size_t member : pool.members) in_failing_pool[member] = true;
+  }
+  const auto exceeds = [&](const ComparedTensor& tensor) {
+    return ExceedsTolerance(tensor) || in_failing_pool[&tensor - tensors.data()];
+  };
+  // A max_abs as large as the update would otherwise pass an optimizer that did nothing.
+  const bool nothing_moved = ShouldHaveMoved(PooledStepSums(tensors));
+  StepList failing;
+  for (const ComparedTensor& tensor : tensors) {
+    const bool differs = tensor.sums.diff_squares > 0 || !tensor.sums.finite();
+    if (differs && (nothing_moved || exceeds(tensor))) failing.push_back(&tensor);
+  }
+  return failing;
+}
+
+std::string LargestErrorText(const Distance& distance) {
+  return Cat("largest error ", Figure(distance.max_abs), " beside the reference's largest value ",
+             Figure(distance.reference_max_abs));
+}
+
+std::string StepFactorText(const StepFactor& fit) {
+  const std::string factor =
+      std::abs(fit.factor - 1) < 0.05 ? FigureBeside(fit.factor, 1) : Figure(fit.factor);
+  const char* suspect = fit.factor > 0                    ? "a wrong learning rate"
+                        : std::abs(fit.factor + 1) < 0.01 ? "the wrong sign"
+                                                          : "the wrong sign and learning rate";
+  return Cat("the step is the reference times ", factor, " (", suspect, "?)");
+}
+
+const PairSums& WorstSpanSums(const ComparedTensor& tensor) {
+  return tensor.spans.count > 0 ? tensor.spans.worst_sums : tensor.sums;
+}
+
+class UpdateExplanation {
+ public:
+  explicit UpdateExplanation(const MeasuredUpdate& measured) : measured_(measured) {
+    for (const ComparedTensor* tensor : FailingSteps(measured.tensors)) {
+      (ShouldHaveMoved(tensor->sums) ? unmoved_ : moved_).push_back(tensor);
+    }
+  }
+
+  std::string Text() {
+    const PairSums pooled = PooledStepSums(measured_.tensors);
+    std::string text = FailureHeadline(unmoved_.size() + moved_.size(), measured_.tensors.size());
+    if (ShouldHaveMoved(pooled)) text += ", and nothing moved at all";
+    if (pooled.finite() && (measured_.tensors.size() > 1 || moved_.empty())) {
+      text += Line(Cat("the whole step: ", DistanceText(pooled.distance()), ", ",
+                       LargestErrorText(pooled.distance())));
+    }
+    text += UnmovedLines();
+    text += CommonFactorLine();
+    text += MovedLines();
+    for (const DType dtype : rounding_dtypes_) {
+      text += Line(Cat("to allow for rounding, use the reference (before + update).Cast(DType::k",
+                       Name(dtype), ") - before"));
+    }
+    return text;
+  }
+
+ private:
+  std::string UnmovedLines() {
+    std::vector<std::string> names;
+    for (const ComparedTensor* tensor : unmoved_) names.push_back(tensor->name);
+    std::string text = ListNames("did not move", names);
+
+    std::stable_sort(unmoved_.begin(), unmoved_.end(), [](const auto* left, const auto* right) {
+      return left->sums.reference_max_abs > right->sums.reference_max_abs;
+    });
+    for (std::size_t i = 0; i < std::min(unmoved_.size(), kInvestigatedSteps); ++i) {
+      const TensorStep step = measured_.StepOf(*unmoved_[i]);
+      if (!IsLostInRounding(step)) continue;
+      rounding_dtypes_.insert(step.after.dtype());
+      text += Line(Cat("rounding to ", Name(step.after.dtype()), " alone explains ",
+                       NameText(unmoved_[i]->name), ": its update is too small to be stored"),
+                   2);
+    }
+    return text;
+  }
+
+  // One factor that fits each of several tensors is said once.
+  std::string CommonFactorLine() {
+    if (moved_.size() < 2) return "";
+    PairSums pooled;
+    for (const ComparedTensor* tensor : moved_) pooled.Merge(tensor->sums);
+    const std::optional<StepFactor> common = FitStepFactor(pooled);
+    has_common_factor_ =
+        common && std::all_of(moved_.begin(), moved_.end(), [&](const auto* tensor) {
+          const long double own = tensor->sums.dot / tensor->sums.reference_squares;
+          return std::abs(own - common->factor) <=
+                 0.05 * std::min(std::abs(common->factor), std::abs(common->factor - 1));
+        });
+    return has_common_factor_ ? Line(Cat("likely cause, for all below: ", StepFactorText(*common)))
+                              : "";
+  }
+
+  std::string MovedLines() {
+    std::vector<Finding> findings;
+    findings.reserve(moved_.size());
+    for (const ComparedTensor* tensor : moved_) {
+      findings.push_back({tensor->name,
+                          Cat(ShapeText(tensor->actual.shape), ' ', DifferenceText(*tensor)),
+                          Excess(WorstSpanSums(*tensor).distance(), tensor->tolerance)});
+    }
+    return ListFindings(findings, {.max_lines = kStepListLines, .elaborate = [&](std::size_t i) {
+                                     return DetailsOf(*moved_[i]);
+                                   }});
+  }
+
+  std::vector<std::string> DetailsOf(const ComparedTensor& tensor) {
+    if (!tensor.sums.finite()) return {};
+    std::vector<std::string> lines = {LargestErrorText(WorstSpanSums(tensor).distance())};
+    if (has_common_factor_) return lines;
+    if (std::string cause = StepCauseText(tensor); !cause.empty())
+      lines.push_back(std::move(cause));
+    return lines;
+  }
+
+  // Empty if none is found.
+  std::string StepCauseText(const ComparedTensor& tensor) {
+    if (tensor.sums.reference_squares == 0) return "it moved, though its reference update is zero";
+    if (investigated_++ >= kInvestigatedSteps) {
+      const std::optional<StepFactor> fit = FitStepFactor(tensor.sums);
+      return fit ? "likely cause: " + StepFactorText(*fit) : "";
+    }
+    const TensorStep step = measured_.StepOf(tensor);
+    const StepRounding rounding = MeasureStepRounding(step, tensor.tolerance);
+    if (rounding.share >= StepRounding::kMost) return RoundingText(rounding, step.after.dtype());
+    if (const auto fit = MeasureStepFactor(step)) {
+      return Cat("likely cause: ", StepFactorText(*fit), ", up to relerr ", Figure(fit->relerr));
+    }
+    if (rounding.share == StepRounding::kSimilar) return RoundingText(rounding, step.after.dtype());
+    return CauseText({step.after - step.before, step.update, tensor.sums, measured_.step,
+                      measured_.update, tensor.name});
+  }
+
+  std::string RoundingText(const StepRounding& rounding, DType dtype) {
+    if (rounding.share == StepRounding::kSimilar) {
+      return Cat("the error is of the size of a few roundings to ", Name(dtype),
+                 "; one alone gives relerr ", Figure(rounding.relerr));
+    }
+    rounding_dtypes_.insert(dtype);
+    return Cat("rounding to ", Name(dtype),
+               rounding.share == StepRounding::kAll ? " alone explains" : " explains most of",
+               " the error; against the rounded reference, relerr is ", Figure(rounding.relerr));
+  }
+
+  const MeasuredUpdate& measured_;
+  StepList unmoved_;
+  StepList moved_;
+  bool has_common_factor_ = false;
+  std::size_t investigated_ = 0;
+  std::set<DType> rounding_dtypes_;
+};
+
+// The shape of a tensor that a callback makes is known only once it has been made.
+void RequireComparableSteps(const std::vector<ComparedTensor>& tensors) {
+  std::vector<Finding> clashes;
+  for (const ComparedTensor& tensor : tensors) {
+    if (!tensor.comparable())
+      clashes.push_back({tensor.name, ShapesText(tensor.reference, tensor.actual)});
+  }
+  if (clashes.empty()) return;
+  throw UsageError("UpdateMatchesReference needs an update with the shapes of the weights" +
+                   ListFindings(clashes));
+}
+
+// `tolerance_for` is given the tensors of the step.
+Verdict JudgeStep(const Checkpoint& after, const Checkpoint& before, const Checkpoint& update,
+                  const ToleranceFor& tolerance_for) {
+  const Checkpoint step = StepBetween("UpdateMatchesReference(before, subject)", before, after);
+  // This view is made only for its check of the names and shapes.
+  StepBetween("UpdateMatchesReference(before, reference_update)", before, update);
+  const auto measured = std::make_shared<const MeasuredUpdate>(MeasuredUpdate{
+      before, after, step, update,
+      CompareTensors(step, update, {.tolerance_for = tolerance_for, .detect_casts = false})});
+  RequireComparableSteps(measured->tensors);
+  const PairSums pooled = PooledStepSums(measured->tensors);
+  if (pooled.count == 0) throw UsageError("UpdateMatchesReference: the checkpoints have no values");
+
+  if (!FailingSteps(measured->tensors).empty()) {
+    return {false, [measured] { return UpdateExplanation(*measured).Text(); }};
+  }
+  const bool both_zero = pooled.reference_squares == 0 && pooled.actual_squares == 0;
+  return Holds(
+      Cat("whose step over ", Count(std::ssize(measured->tensors), "tensor"),
+          both_zero ? " is zero, like the reference" : " has " + DistanceText(pooled.distance())));
+}
+
+}  // namespace
+
+Verdict JudgeUpdate(const Checkpoint& after, const Checkpoint& before, const Checkpoint& update,
+                    const Tolerance& tolerance) {
+  return JudgeStep(after, before, update, ForEveryTensor(tolerance));
+}
+
+Verdict JudgeUpdate(const Checkpoint& after, const Checkpoint& before, const Checkpoint& update,
+                    const ToleranceFor& tolerance_for) {
+  return JudgeStep(after, before, update, [&](const std::string& name, const Tensor&) {
+    return tolerance_for(name, after.at(name));
+  });
+}
+
+}  // namespace ckptest::detail

@@ -1,0 +1,65 @@
+// What the causes of one diagnosis share, from the cheapest evidence to the dearest: the sums that
+// the comparison took, a glance at a few values, and a sample large enough to prove a cause.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "diagnosis/damaged_run.h"
+#include "diagnosis/diagnose.h"
+#include "diagnosis/sampler.h"
+#include "diagnosis/trial.h"
+
+namespace ckptest::detail {
+
+class Inquiry {
+ public:
+  // The two tensors are readable and of equal size(), which is not 0. `suspect` must outlive this.
+  explicit Inquiry(const Suspect& suspect);
+
+  const Suspect& suspect() const { return suspect_; }
+  std::int64_t size() const { return suspect_.reference.size(); }
+  bool misshapen() const { return suspect_.actual.shape() != suspect_.reference.shape(); }
+  PairSampler& sampler() { return sampler_; }
+
+  // Of the whole pair; or, if it is misshapen, of a sample of its values in stored order.
+  const PairSums& sums() const { return sums_; }
+  long double mean_square_error() const { return sums_.diff_squares / sums_.count; }
+
+  // The first value that is not finite, or else the one with the largest error. Whatever the cause
+  // is, it must explain this one.
+  const ValuePair& worst() const { return sums_.finite() ? sums_.worst : sums_.first_nonfinite; }
+
+  // Each of these is read once, when it is first asked for.
+  const Sample& Glance();  // A thirty-second of the tensor, in runs of kGlanceRun or more.
+  const Sample& Proof();   // All of a small tensor, and a sixteenth or less of a large one.
+  const std::optional<DamagedRun>& Run();
+
+  // The positions of a proof, in tiles, which cost as little to read by columns as by rows.
+  Positions TiledProofPositions() const;
+
+  // Screens a cause that works on each value by itself: on the worst value, then at a glance.
+  bool Screen(const UndoValue& undo);
+
+  // Gives the diagnosis "<what>; undone, relerr is ..." if the trial convinces, and its sample
+  // holds the error of the whole tensor.
+  std::optional<Diagnosis> Conclude(Cause cause, const std::string& what, const Trial& trial) const;
+
+  static constexpr int kGlanceRun = 8;
+
+ private:
+  void EstimateSkippedValues();
+  std::int64_t WholeBlocks(std::int64_t values) const;
+  std::int64_t ProofSize() const;
+
+  const Suspect& suspect_;
+  PairSampler sampler_;
+  PairSums sums_;
+  std::optional<Sample> glance_;
+  std::optional<Sample> proof_;
+  std::optional<DamagedRun> run_;
+  bool sought_run_ = false;
+};
+
+}  // namespace ckptest::detail

@@ -1,0 +1,31 @@
+// A stretch of garbage in a tensor that is otherwise sound.
+#include <algorithm>
+
+#include "diagnosis/causes.h"
+
+namespace ckptest::detail {
+namespace {
+
+// A row, or an expert, that still resembles the reference was trained and not overwritten.
+bool LooksTrained(const Shape& shape, const DamagedRun& run) {
+  const std::int64_t trained_together = shape.size() < 2 ? shape.back() / 8 : shape.back() / 2;
+  const Distance inside = run.inside.distance();
+  return run.stretch.length() > std::max<std::int64_t>(trained_together, 4) && inside.cos >= 0.5 &&
+         inside.relerr < 1;
+}
+
+}  // namespace
+
+std::optional<Diagnosis> FindLocalDamage(Inquiry& inquiry) {
+  constexpr std::int64_t kFewestValues = 16;  // In fewer, any change is local.
+  const Tensor& actual = inquiry.suspect().actual;
+  const std::optional<DamagedRun>& run = inquiry.Run();
+  if (!run) return std::nullopt;
+  if (run->inside.finite() &&
+      (inquiry.size() < kFewestValues || LooksTrained(actual.shape(), *run))) {
+    return std::nullopt;
+  }
+  return Diagnosis{Cause::kLocalDamage, RunText("local damage", actual, *run)};
+}
+
+}  // namespace ckptest::detail

@@ -1,0 +1,146 @@
+// safetensors: a u64 length, that many bytes of JSON, then the tensors' bytes with no gaps.
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "dtypes/dtype_table.h"
+#include "formats/extents.h"
+#include "formats/readers.h"
+#include "formats/safetensors/safetensors_header.h"
+#include "text/text.h"
+
+namespace ckptest::detail {
+namespace {
+
+constexpr std::int64_t kSafetensorsLengthBytes = 8;
+
+std::int64_t ReadSafetensorsHeaderLength(const File& file, std::int64_t offset,
+                                         const OpenOptions& options) {
+  const std::int64_t available = file.size() - offset - kSafetensorsLengthBytes;
+  if (offset < 0 || available < 0) {
+    ThrowArtifactError(file.path(), Cat("truncated: no safetensors header fits at byte ", offset));
+  }
+  std::uint64_t length = 0;
+  file.OpenCursor()->Read(offset, std::as_writable_bytes(std::span(&length, 1)));
+  RequireWithinLimit(file.path(), "the header's size in bytes", length, options.max_header_bytes,
+                     "max_header_bytes");
+  if (std::cmp_greater(length, available)) {
+    ThrowArtifactError(file.path(),
+                       Cat("truncated inside its header, which is ", length - available,
+                           " bytes short of ", length, "; every tensor is lost"));
+  }
+  return static_cast<std::int64_t>(length);
+}
+
+// `extents` are sorted, and cover the data.
+void RequireOnBoundary(const File& file, const SafetensorsEntry& empty, std::int64_t position,
+                       const std::vector<Extent>& extents) {
+  const auto next = std::partition_point(extents.begin(), extents.end(), [&](const Extent& extent) {
+    return extent.begin < position;
+  });
+  if (position == (next == extents.end() ? file.size() : next->begin)) return;
+  ThrowArtifactError(file.path(), Cat("the empty tensor ", Quoted(empty.name), " is at offset ",
+                                      empty.begin, ", where no other starts or ends"));
+}
+
+// Bytes of no tensor may mean that the others have moved. The reference reader refuses them too.
+void RequireExactCoverage(const File& file, const std::vector<SafetensorsEntry>& entries,
+                          std::int64_t data_start) {
+  std::vector<Extent> extents;
+  extents.reserve(entries.size());
+  for (const SafetensorsEntry& entry : entries) {
+    extents.push_back({entry.name, data_start + entry.begin, data_start + entry.end});
+  }
+  SortAndCheckExtents(file, extents);
+
+  std::int64_t covered = data_start;
+  for (const Extent& extent : extents) {
+    if (extent.begin != covered) {
+      ThrowArtifactError(file.path(),
+                         Cat("a gap: bytes ", covered, " to ", extent.begin, ", before ",
+                             Quoted(extent.tensor), ", belong to no tensor"));
+    }
+    covered = extent.end;
+  }
+  if (covered != file.size()) {
+    ThrowArtifactError(file.path(), Cat("trailing bytes: the tensors end at byte ", covered,
+                                        ", and the file has ", file.size() - covered, " more"));
+  }
+  for (const SafetensorsEntry& entry : entries) {
+    if (entry.begin == entry.end) RequireOnBoundary(file, entry, data_start + entry.begin, extents);
+  }
+}
+
+DType SafetensorsDType(std::string_view name) {
+  const DType dtype = FindDType(name).value_or(DType::kUnknown);
+  return Info(dtype).kind == DTypeKind::kQuantised ? DType::kUnknown : dtype;
+}
+
+void RequireConsistentSize(const File& file, const SafetensorsEntry& entry, DType dtype) {
+  const auto refuse = [&](std::string_view problem) {
+    ThrowArtifactError(file.path(),
+                       Cat("tensor ", Quoted(entry.name), " is ", NameText(entry.dtype),
+                           ShapeText(entry.shape), ", which ", problem));
+  };
+  if (!ElementCount(entry.shape)) refuse("is absurdly large");
+  if (dtype == DType::kUnknown) return;
+  const std::optional<std::int64_t> bytes = StorageBytes(dtype, entry.shape);
+  if (!bytes) refuse("does not fill whole bytes");
+  if (bytes != entry.end - entry.begin) {
+    refuse(Cat("takes ", bytes.value(), " bytes, but its data_offsets span ",
+               entry.end - entry.begin));
+  }
+}
+
+StoredTensor LocateSafetensor(const FilePtr& file, SafetensorsEntry& entry, DType dtype,
+                              std::int64_t data_start) {
+  const std::int64_t offset = data_start + entry.begin;
+  TensorData data{.dtype = dtype, .shape = std::move(entry.shape)};
+  if (dtype == DType::kUnknown) {
+    data.unsupported = Cat(PathText(file->path()), ": tensor ", Quoted(entry.name),
+                           " has the unsupported dtype ", Quoted(entry.dtype));
+  } else {
+    data.bytes = Subrange(file, offset, entry.end - entry.begin);
+  }
+  Origin& origin = data.origin.emplace();
+  origin.file = file;
+  origin.offset = offset;
+  return {std::move(entry.name), std::move(data)};
+}
+
+}  // namespace
+
+Index ReadSafetensorsAt(const FilePtr& file, std::int64_t offset, const OpenOptions& options) {
+  const std::int64_t length = ReadSafetensorsHeaderLength(*file, offset, options);
+  const std::int64_t data_start = offset + kSafetensorsLengthBytes + length;
+  SafetensorsHeader header =
+      ParseSafetensorsHeader(ReadString(*file, data_start - length, length), file->path(), options);
+  std::vector<SafetensorsEntry>& entries = header.entries;
+  const auto by_position = [](const auto& a, const auto& b) { return a.begin < b.begin; };
+  if (!std::is_sorted(entries.begin(), entries.end(), by_position)) {
+    std::stable_sort(entries.begin(), entries.end(), by_position);
+  }
+  std::vector<DType> dtypes;
+  dtypes.reserve(entries.size());
+  for (const SafetensorsEntry& entry : entries) {
+    RequireConsistentSize(*file, entry, dtypes.emplace_back(SafetensorsDType(entry.dtype)));
+  }
+  RequireExactCoverage(*file, entries, data_start);
+
+  Index index;
+  index.artifact.path = file->path();
+  index.artifact.format = "safetensors";
+  index.artifact.files = {file};
+  index.artifact.metadata = [pairs = std::move(header.metadata)] { return nlohmann::json(pairs); };
+  index.tensors.reserve(entries.size());
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    index.tensors.push_back(LocateSafetensor(file, entries[i], dtypes[i], data_start));
+  }
+  return index;
+}
+
+Index ReadSafetensors(const FilePtr& file, const OpenOptions& options) {
+  return ReadSafetensorsAt(file, 0, options);
+}
+
+}  // namespace ckptest::detail

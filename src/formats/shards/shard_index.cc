@@ -1,0 +1,211 @@
+// Hugging Face's index: {"metadata": {"total_size": n}, "weight_map": {tensor: shard}}. Nothing in
+// the format makes it agree with the shards, so this file checks that it does.
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <tuple>
+#include <unordered_set>
+#include <utility>
+
+#include "formats/json_text.h"
+#include "formats/non_checkpoints.h"
+#include "formats/shards/shards.h"
+#include "text/findings.h"
+#include "text/json.h"
+#include "text/names.h"
+#include "text/text.h"
+
+namespace ckptest::detail {
+namespace {
+
+struct ShardIndexFile {
+  std::map<std::string, std::vector<std::string>> tensors_of_shard;
+  nlohmann::json metadata = nlohmann::json::object();
+};
+
+// Only the name is judged: in a Hugging Face cache every shard is a link that leads elsewhere.
+std::string CheckedShardName(const Path& index_path, const std::string& name) {
+  const Path path(name);
+  if (path.is_absolute() || std::find(path.begin(), path.end(), "..") != path.end()) {
+    ThrowArtifactError(index_path,
+                       Cat("the shard name ", Quoted(name), " leaves the index's folder"));
+  }
+  if (!path.has_filename() || name.find('\0') != name.npos) {
+    ThrowArtifactError(index_path, Cat("the shard name ", Quoted(name), " is not a file's name"));
+  }
+  return path.lexically_normal().string();
+}
+
+nlohmann::json ReadShardIndexJson(const File& file, const OpenOptions& options) {
+  RequireWithinLimit(file.path(), "the index's size in bytes", file.size(),
+                     options.max_header_bytes, "max_header_bytes");
+  const std::string text = ReadString(file, 0, file.size());
+  if (std::ssize(text) > options.max_tensors) {
+    RequireWithinLimit(file.path(), "the tensor count", MostKeysAtDepth(text, 2),
+                       options.max_tensors, "max_tensors");
+  }
+  return ParseJson(text, file.path(), options);
+}
+
+ShardIndexFile ParseShardIndex(const File& file, const OpenOptions& options) {
+  nlohmann::json root = ReadShardIndexJson(file, options);
+  if (!root.contains("weight_map")) {
+    ThrowArtifactError(file.path(), "not a checkpoint, nor an index with a weight_map: " +
+                                        DescribeNonCheckpoint(ReadHead(file)));
+  }
+  const nlohmann::json& weight_map = root["weight_map"];
+  if (!weight_map.is_object() || weight_map.empty()) {
+    ThrowArtifactError(file.path(), "its weight_map is empty, or not a JSON object");
+  }
+  ShardIndexFile index;
+  std::map<std::string_view, std::vector<std::string>*> by_spelling;
+  for (const auto& [tensor, shard] : weight_map.get_ref<const nlohmann::json::object_t&>()) {
+    if (!shard.is_string()) {
+      ThrowArtifactError(file.path(), Cat("the shard of ", Quoted(tensor), " is not a string"));
+    }
+    const auto& spelling = shard.get_ref<const std::string&>();
+    std::vector<std::string>*& tensors = by_spelling[spelling];
+    if (!tensors) tensors = &index.tensors_of_shard[CheckedShardName(file.path(), spelling)];
+    tensors->push_back(tensor);
+  }
+  if (root["metadata"].is_object()) index.metadata = std::move(root["metadata"]);
+  return index;
+}
+
+std::vector<std::string> IndexedButNotHeld(const std::vector<std::string>& indexed,
+                                           const Index& shard) {
+  const std::vector<std::string>& plain = shard.artifact.plain_names;
+  std::unordered_set<std::string_view> held(plain.begin(), plain.end());
+  for (const StoredTensor& tensor : shard.tensors) held.insert(tensor.name);
+  std::vector<std::string> lacking;
+  std::copy_if(indexed.begin(), indexed.end(), std::back_inserter(lacking),
+               [&](const std::string& name) { return !held.contains(name); });
+  return lacking;
+}
+
+std::vector<std::string> HeldButNotIndexed(const std::vector<std::string>& indexed,
+                                           const Index& shard) {
+  std::vector<std::string> unlisted;
+  for (const StoredTensor& tensor : shard.tensors) {
+    if (!std::binary_search(indexed.begin(), indexed.end(), tensor.name)) {
+      unlisted.push_back(tensor.name);
+    }
+  }
+  return unlisted;
+}
+
+// Throws if a shard lacks a tensor that the index puts in it. Returns the lesser flaws.
+std::vector<std::string> CompareIndexWithShards(const Path& path, const ShardIndexFile& index,
+                                                const std::vector<Index>& shards) {
+  constexpr std::int64_t kMostLines = 20;
+  std::vector<std::string> flaws;
+  std::string lines;
+  std::int64_t stale = 0;
+  auto shard = shards.begin();
+  for (const auto& [name, indexed] : index.tensors_of_shard) {
+    const std::vector<std::string> lacking = IndexedButNotHeld(indexed, *shard);
+    const std::vector<std::string> unlisted = HeldButNotIndexed(indexed, *shard++);
+    if (!lacking.empty() && ++stale <= kMostLines) {
+      lines += Line(Cat(NameText(name), " lacks ", NamesText(lacking),
+                        unlisted.empty() ? "" : ", and instead holds " + NamesText(unlisted)));
+    }
+    if (!unlisted.empty()) {
+      flaws.push_back(Cat(NameText(name), " holds ", Count(std::ssize(unlisted), "tensor"),
+                          " missing from the index: ", NamesText(unlisted)));
+    }
+  }
+  if (stale == 0) return flaws;
+  if (stale > kMostLines) lines += Line(Cat("and ", Count(stale - kMostLines, "more shard")));
+  ThrowArtifactError(path, Cat("the index or a shard is stale: indexed tensors are absent from ",
+                               Count(stale), " of ", Count(std::ssize(shards), "shard"), lines));
+}
+
+// The tensors' bytes, then the other sums that Hugging Face's writers have recorded: they count
+// tied tensors once, and older ones count a bool as one bit. Empty if a size is unknown.
+std::vector<double> PlausibleTotalSizes(const std::vector<StoredTensor>& tensors) {
+  double all = 0, tied = 0, bools = 0;
+  std::set<std::tuple<const File*, std::int64_t, std::int64_t>> places;
+  for (const StoredTensor& tensor : tensors) {
+    const TensorData& data = tensor.data;
+    if (!data.bytes) return {};
+    const auto size = static_cast<double>(data.bytes->size());
+    all += size;
+    if (data.dtype == DType::kBOOL) bools += size;
+    if (data.origin && data.origin->offset &&
+        !places.emplace(data.origin->file.get(), *data.origin->offset, data.bytes->size()).second) {
+      tied += size;
+    }
+  }
+  return {all, all - tied, all - bools * 7 / 8, all - tied - bools * 7 / 8};
+}
+
+std::optional<std::string> TotalSizeFlaw(const nlohmann::json& metadata,
+                                         const std::vector<StoredTensor>& tensors) {
+  const auto recorded = metadata.find("total_size");
+  if (recorded == metadata.end() || recorded->is_null()) return std::nullopt;
+  const std::vector<double> totals = PlausibleTotalSizes(tensors);
+  const auto agrees = [&](double total) {
+    if (recorded->is_number()) return std::abs(recorded->get<double>() - total) < 1;
+    return *recorded == std::to_string(std::llround(total));
+  };
+  if (totals.empty() || std::any_of(totals.begin(), totals.end(), agrees)) return std::nullopt;
+  return Cat("the index's total_size is ", BriefJson(*recorded), ", but the tensors take ",
+             std::llround(totals.front()), " bytes");
+}
+
+// transformers loads model.safetensors, if there is one, and never looks at the index.
+std::optional<std::string> UnshardedRivalFlaw(const Path& path, const ShardIndexFile& index) {
+  constexpr std::string_view kEnding = ".index.json";
+  std::string name = path.filename().string();
+  if (!name.ends_with(kEnding) || name == kEnding) return std::nullopt;
+  name.resize(name.size() - kEnding.size());
+  std::error_code error;
+  if (index.tensors_of_shard.contains(name) || !is_regular_file(path.parent_path() / name, error)) {
+    return std::nullopt;
+  }
+  return Cat("a stray ", NameText(name), " lies beside the index, and loaders may take it instead");
+}
+
+}  // namespace
+
+Index ReadShardIndex(const FilePtr& file, const OpenOptions& options) {
+  const Path& path = file->path();
+  ShardIndexFile listed = ParseShardIndex(*file, options);
+  std::vector<std::string> names;
+  for (auto& [name, tensors] : listed.tensors_of_shard) {
+    names.push_back(name);
+    std::sort(tensors.begin(), tensors.end());
+  }
+  std::vector<Index> shards = ReadShards(path, path.parent_path(), names, options);
+  const std::vector<std::string> unlisted = CompareIndexWithShards(path, listed, shards);
+
+  Index index = JoinShards(path, std::move(shards));
+  Artifact& artifact = index.artifact;
+  artifact.flaws.insert(artifact.flaws.end(), unlisted.begin(), unlisted.end());
+  NoteStrayShards(path.parent_path(), names, artifact);
+  for (const auto& flaw :
+       {UnshardedRivalFlaw(path, listed), TotalSizeFlaw(listed.metadata, index.tensors)}) {
+    if (flaw) artifact.flaws.push_back(*flaw);
+  }
+  artifact.metadata = [of_shards = std::move(artifact.metadata), own = std::move(listed.metadata)] {
+    nlohmann::json all = of_shards();
+    all.update(own);
+    return all;
+  };
+  return index;
+}
+
+bool HasAnyIndexedShard(const Path& index_path, const OpenOptions& options) {
+  try {
+    const auto shards = ParseShardIndex(*File::Open(index_path), options).tensors_of_shard;
+    return std::any_of(shards.begin(), shards.end(), [&](const auto& shard) {
+      return !IsAbsent(index_path.parent_path() / shard.first);
+    });
+  } catch (const ArtifactError&) {
+    return true;
+  }
+}
+
+}  // namespace ckptest::detail

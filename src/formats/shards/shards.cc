@@ -1,0 +1,178 @@
+#include "formats/shards/shards.h"
+
+#include <algorithm>
+#include <atomic>
+#include <iterator>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <utility>
+
+#include "formats/detect.h"
+#include "io/parallel.h"
+#include "text/findings.h"
+#include "text/names.h"
+#include "text/text.h"
+
+namespace ckptest::detail {
+namespace {
+
+// Absent shards all have the same story, so past a screenful their names are folded.
+constexpr std::size_t kMostAbsentShardLines = 20;
+
+struct ShardProblem {
+  bool absent = false;
+  std::string cause;
+};
+
+std::string CauseWithoutPath(const ArtifactError& error, const Path& path) {
+  const std::string_view message = error.what();
+  const std::string prefix = PathText(path) + ": ";
+  return std::string(message.substr(message.starts_with(prefix) ? prefix.size() : 0));
+}
+
+void RefuseBadShards(const Path& path, const std::vector<std::string>& names,
+                     const std::vector<ShardProblem>& problems) {
+  std::vector<std::string> absent;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (problems[i].absent) absent.push_back(names[i]);
+  }
+  const bool fold = absent.size() > kMostAbsentShardLines;
+  std::string lines = fold ? ListNames("absent", absent) : "";
+  std::int64_t bad = 0;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (problems[i].cause.empty()) continue;
+    ++bad;
+    if (!fold || !problems[i].absent)
+      lines += Line(Cat(NameText(names[i]), ": ", problems[i].cause));
+  }
+  if (bad == 0) return;
+  ThrowArtifactError(
+      path, Cat(Count(bad), " of ", Count(std::ssize(names), "shard"), " cannot be read", lines));
+}
+
+template <class T>
+void MoveToEnd(std::vector<T>& from, std::vector<T>& to) {
+  std::move(from.begin(), from.end(), std::back_inserter(to));
+  from = std::vector<T>();
+}
+
+std::function<nlohmann::json()> JoinShardMetadata(const std::vector<Index>& shards) {
+  std::vector<std::function<nlohmann::json()>> parts;
+  for (const Index& shard : shards) {
+    if (shard.artifact.metadata) parts.push_back(shard.artifact.metadata);
+  }
+  return [parts = std::move(parts)] {
+    nlohmann::json::object_t all;
+    for (const auto& part : parts) {
+      nlohmann::json own = part();
+      if (own.is_object()) all.merge(own.get_ref<nlohmann::json::object_t&>());
+    }
+    return nlohmann::json(std::move(all));
+  };
+}
+
+std::function<std::vector<StoredChecksum>()> JoinShardChecksums(const std::vector<Index>& shards) {
+  std::vector<std::function<std::vector<StoredChecksum>()>> parts;
+  for (const Index& shard : shards) {
+    if (shard.artifact.checksums) parts.push_back(shard.artifact.checksums);
+  }
+  if (parts.empty()) return nullptr;
+  return [parts = std::move(parts)] {
+    std::vector<StoredChecksum> all;
+    for (const auto& part : parts) {
+      std::vector<StoredChecksum> own = part();
+      MoveToEnd(own, all);
+    }
+    return all;
+  };
+}
+
+}  // namespace
+
+bool IsAbsent(const Path& path) {
+  std::error_code error;
+  return symlink_status(path, error).type() == std::filesystem::file_type::not_found;
+}
+
+std::vector<Index> ReadShards(const Path& path, const Path& folder,
+                              const std::vector<std::string>& names, const OpenOptions& options,
+                              const ShardReader& read) {
+  std::vector<Index> shards(names.size());
+  std::vector<ShardProblem> problems(names.size());
+  std::atomic<std::uint64_t> tensors = 0;
+  ParallelFor(names.size(), [&](std::size_t i, int) {
+    const Path shard_path = folder / names[i];
+    if (IsAbsent(shard_path)) {
+      problems[i] = {true, "absent"};
+      return;
+    }
+    try {
+      const FilePtr file = File::Open(shard_path);
+      shards[i] = read ? read(file, i) : ReadFileAlone(file, options);
+    } catch (const ArtifactError& error) {
+      problems[i].cause = CauseWithoutPath(error, shard_path);
+    }
+    RequireWithinLimit(path, "the tensor count of the shards read so far",
+                       tensors += shards[i].tensors.size(), options.max_tensors, "max_tensors");
+  });
+  RefuseBadShards(path, names, problems);
+  return shards;
+}
+
+Index JoinShards(const Path& path, std::vector<Index> shards) {
+  Index whole;
+  whole.artifact.path = path;
+  whole.artifact.format = shards.front().artifact.format;
+  whole.artifact.metadata = JoinShardMetadata(shards);
+  whole.artifact.checksums = JoinShardChecksums(shards);
+  std::size_t tensors = 0;
+  for (const Index& shard : shards) tensors += shard.tensors.size();
+  whole.tensors.reserve(tensors);
+  for (Index& shard : shards) {
+    MoveToEnd(shard.tensors, whole.tensors);
+    MoveToEnd(shard.artifact.files, whole.artifact.files);
+    MoveToEnd(shard.artifact.flaws, whole.artifact.flaws);
+    MoveToEnd(shard.artifact.plain_names, whole.artifact.plain_names);
+  }
+  return whole;
+}
+
+void NoteStrayShards(const Path& folder, const std::vector<std::string>& names,
+                     Artifact& artifact) {
+  const std::set<std::string> members(names.begin(), names.end());
+  std::set<std::string> families;
+  std::set<Path> subfolders;
+  for (const std::string& name : names) {
+    families.insert(ShardFamily(name));
+    subfolders.insert(Path(name).parent_path());
+  }
+  std::vector<std::string> strays;
+  for (const Path& subfolder : subfolders) {
+    std::error_code error;
+    for (const std::string& file : ListFileNames(folder / subfolder, error)) {
+      const std::string name = (subfolder / file).string();
+      if (!members.contains(name) && families.contains(ShardFamily(name))) strays.push_back(name);
+    }
+    if (error) {
+      artifact.flaws.push_back(Cat("stray shards cannot be ruled out: listing ",
+                                   PathText(folder / subfolder), " gave: ", error.message()));
+    }
+  }
+  if (strays.empty()) return;
+  artifact.flaws.push_back(Cat(Count(std::ssize(strays), "stray shard"),
+                               " beside the checkpoint's own: ", NamesText(strays)));
+}
+
+Index ReadNumberedShards(const Path& folder, const NumberedName& shard,
+                         const OpenOptions& options) {
+  // Some writers count from 0, and then stop either at the count or just before it.
+  const auto is_there = [&](std::int64_t i) { return !IsAbsent(folder / shard.Siblings(i, i)[0]); };
+  const bool from_zero = is_there(0);
+  const std::vector<std::string> names =
+      shard.Siblings(from_zero ? 0 : 1, shard.count - (from_zero && !is_there(shard.count)));
+  Index index = JoinShards(folder, ReadShards(folder, folder, names, options));
+  NoteStrayShards(folder, names, index.artifact);
+  return index;
+}
+
+}  // namespace ckptest::detail

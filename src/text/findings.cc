@@ -1,0 +1,188 @@
+#include "text/findings.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "text/names.h"
+#include "text/text.h"
+
+namespace ckptest::detail {
+namespace {
+
+bool IsWordBreak(char letter) { return letter == '.' || letter == '_'; }
+
+// "a.q_proj" and "a.k_proj" give "a.{q,k}_proj". Patterns that differ in more than a word give "".
+std::string UnitePatterns(std::string_view left, std::string_view right) {
+  std::size_t head =
+      std::mismatch(left.begin(), left.end(), right.begin(), right.end()).first - left.begin();
+  while (head > 0 && !IsWordBreak(left[head - 1])) --head;
+  std::string_view left_word = left.substr(head);
+  std::string_view right_word = right.substr(head);
+  left_word = left_word.substr(0, left_word.find_first_of("._"));
+  right_word = right_word.substr(0, right_word.find_first_of("._"));
+  const std::string_view tail = left.substr(head + left_word.size());
+  if (tail != right.substr(head + right_word.size())) return "";
+
+  if (left_word.starts_with('{') && left_word.ends_with('}')) {
+    left_word = left_word.substr(1, left_word.size() - 2);
+  }
+  const auto is_word = [](std::string_view word) {
+    return !word.empty() && word.find_first_of("{}0123456789") == std::string_view::npos;
+  };
+  if (!is_word(left_word) || !is_word(right_word)) return "";
+  return Cat(left.substr(0, head), '{', left_word, ',', right_word, '}', tail);
+}
+
+// The findings as groups, worst first, each with its members worst first.
+class RankedGroups {
+ public:
+  explicit RankedGroups(std::span<const Finding> findings) : findings_(findings) {
+    std::vector<std::string> names;
+    names.reserve(findings.size());
+    for (const Finding& finding : findings) names.push_back(finding.name);
+    groups_ = FoldNames(names);
+    for (NameGroup& group : groups_) SortMembers(group);
+    std::stable_sort(groups_.begin(), groups_.end(), [&](const auto& left, const auto& right) {
+      return Severity(left) > Severity(right);
+    });
+  }
+
+  bool empty() const { return next_ == groups_.size(); }
+
+  // Runs that fail alike, such as every q_proj and every k_proj, come as one.
+  NameGroup Pop() {
+    NameGroup group = std::move(groups_[next_++]);
+    for (; !empty() && FailAlike(group, groups_[next_]); ++next_) {
+      const NameGroup& other = groups_[next_];
+      std::string united = UnitePatterns(group.pattern, other.pattern);
+      if (united.empty()) break;
+      group.pattern = std::move(united);
+      group.members.insert(group.members.end(), other.members.begin(), other.members.end());
+    }
+    SortMembers(group);
+    return group;
+  }
+
+  // The names that have not been popped, worst first.
+  std::vector<std::string> Rest() const {
+    std::vector<std::string> names;
+    for (std::size_t i = next_; i < groups_.size(); ++i) {
+      for (const std::size_t member : groups_[i].members) names.push_back(findings_[member].name);
+    }
+    return names;
+  }
+
+ private:
+  double Severity(const NameGroup& group) const { return findings_[group.members[0]].severity; }
+
+  bool FailAlike(const NameGroup& worse, const NameGroup& other) const {
+    return worse.members.size() > 1 && other.members.size() > 1 &&
+           Severity(other) >= 0.8 * Severity(worse);
+  }
+
+  void SortMembers(NameGroup& group) const {
+    std::stable_sort(group.members.begin(), group.members.end(), [&](std::size_t a, std::size_t b) {
+      return findings_[a].severity > findings_[b].severity;
+    });
+  }
+
+  std::span<const Finding> findings_;
+  std::vector<NameGroup> groups_;
+  std::size_t next_ = 0;
+};
+
+std::vector<std::string> GroupLines(const NameGroup& group, std::span<const Finding> findings,
+                                    const ListStyle& style) {
+  const Finding& worst = findings[group.members[0]];
+  std::vector<std::string> lines;
+  if (group.members.size() == 1) {
+    lines.push_back(Line(Cat(group.pattern, "  ", worst.text)));
+  } else {
+    const std::string summary = style.summarise ? style.summarise(group.members) : "";
+    const bool is_ranked = worst.severity > findings[group.members.back()].severity;
+    lines.push_back(Line(Cat(group.pattern, "  ", Count(std::ssize(group.members), "tensor"),
+                             summary.empty() ? "" : ", ", summary)));
+    lines.push_back(
+        Line(Cat(is_ranked ? "worst: " : "first: ", NameText(worst.name), ' ', worst.text), 2));
+  }
+  if (style.elaborate) {
+    for (const std::string& more : style.elaborate(group.members[0]))
+      lines.push_back(Line(more, 2));
+  }
+  return lines;
+}
+
+void ErasePaired(std::vector<std::string>& names, const std::string& prefix,
+                 const std::vector<std::string>& stems) {
+  std::erase_if(names, [&](const std::string& name) {
+    return name.starts_with(prefix) &&
+           std::binary_search(stems.begin(), stems.end(), name.substr(prefix.size()));
+  });
+}
+
+}  // namespace
+
+std::string Line(std::string_view text, int depth) {
+  return Cat('\n', std::string(2 + 2 * depth, ' '), text);
+}
+
+std::string FailureHeadline(std::size_t failing, std::size_t total) {
+  return Cat("where ", Count(static_cast<std::int64_t>(failing)), " of ",
+             Count(static_cast<std::int64_t>(total), "tensor"), failing == 1 ? " fails" : " fail");
+}
+
+std::string ListFindings(std::span<const Finding> findings, const ListStyle& style) {
+  RankedGroups groups(findings);
+  std::string text;
+  // Room is kept for the last group's own lines, and for the count of the rest.
+  for (int lines = 0; !groups.empty() && (lines == 0 || lines + 3 <= style.max_lines);) {
+    for (const std::string& line : GroupLines(groups.Pop(), findings, style)) {
+      text += line;
+      ++lines;
+    }
+  }
+  if (groups.empty()) return text;
+  const std::vector<std::string> rest = groups.Rest();
+  return text + Line(Cat("and ", Count(std::ssize(rest), "more tensor"), ": ", NamesText(rest, 2)));
+}
+
+std::string ListNames(std::string_view label, std::span<const std::string> names) {
+  constexpr std::size_t kLineWidth = 100;
+  constexpr std::size_t kMostLines = 3;
+  if (names.empty()) return "";
+  std::int64_t left = std::ssize(names);
+  std::vector<std::string> lines = {left < 4 ? Cat(label, ": ")
+                                             : Cat(label, " (", Count(left), "): ")};
+  for (const NameGroup& group : FoldNames(names)) {
+    if (left < std::ssize(names)) {
+      const bool fits = lines.back().size() + group.pattern.size() <= kLineWidth;
+      if (!fits && lines.size() == kMostLines) break;
+      lines.back() += fits ? ", " : ",";
+      if (!fits) lines.emplace_back();
+    }
+    lines.back() += group.pattern;
+    left -= std::ssize(group.members);
+  }
+  if (left > 0) lines.back() += Cat(" and ", Count(left), " more");
+  std::string text;
+  for (const std::string& line : lines) text += Line(line, text.empty() ? 1 : 2);
+  return text;
+}
+
+std::string ListMissingAndUnexpected(std::vector<std::string> missing,
+                                     std::vector<std::string> unexpected) {
+  std::string advice;
+  if (const auto mismatch = FindPrefixMismatch(unexpected, missing)) {
+    // A few names that end alike, such as "a.bias" and "b.bias", are no sign of a prefix.
+    const bool is_one_sided = mismatch->actual_prefix.empty() || mismatch->reference_prefix.empty();
+    if (is_one_sided || mismatch->stems.size() >= 4) advice = Line(PrefixAdvice(*mismatch));
+    if (!advice.empty() && mismatch->stems.size() > 1) {
+      ErasePaired(unexpected, mismatch->actual_prefix, mismatch->stems);
+      ErasePaired(missing, mismatch->reference_prefix, mismatch->stems);
+    }
+  }
+  return advice + ListNames("missing", missing) + ListNames("unexpected", unexpected);
+}
+
+}  // namespace ckptest::detail
