@@ -21,7 +21,7 @@ class FairComparisonMatcher {
 
   bool MatchAndExplain(const std::vector<Visit>& visits, std::ostream* out) const {
     const detail::Verdict verdict = detail::JudgeFairness(visits, {baseline_, candidate_});
-    if (out != nullptr) *out << verdict.explain();
+    if (out != nullptr) *out << verdict.explain(detail::Voice::kCpp);
     return verdict.holds;
   }
   void DescribeTo(std::ostream* out) const { *out << "is " << Predicate(); }

@@ -51,8 +51,8 @@ detail::Verdict JudgeEveryTensor(const Checkpoint& checkpoint, const TensorMatch
     return detail::Holds(
         Cat("where ", detail::Count(std::ssize(entries), "tensor matches", "tensors match")));
   }
-  return detail::Violated(detail::FailureHeadline(findings.size(), entries.size()) +
-                          detail::ListFindings(findings));
+  return detail::Violated(detail::Where(detail::FailureHeadline(findings.size(), entries.size()) +
+                                        detail::ListFindings(findings)));
 }
 
 }  // namespace

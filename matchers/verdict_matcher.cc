@@ -100,7 +100,7 @@ class VerdictMatcher final : public ::testing::MatcherInterface<const Subject&> 
  private:
   static bool Tell(Judgement& judgement, ::testing::MatchResultListener* listener) {
     if (listener->IsInterested() && judgement.verdict.explain) {
-      if (!judgement.explanation) judgement.explanation = judgement.verdict.explain();
+      if (!judgement.explanation) judgement.explanation = judgement.verdict.explain(Voice::kCpp);
       *listener << *judgement.explanation;
     }
     return judgement.verdict.holds;

@@ -16,6 +16,13 @@ struct ArtifactError : Error {
   using Error::Error;
 };
 
+// The bytes could not be had just now: EIO, too many open files, too little memory, or a file that
+// changed while it was open. It says nothing about the checkpoint, so nothing counts it as damage,
+// as absence, or as a rejected mutant.
+struct IoError : ArtifactError {
+  using ArtifactError::ArtifactError;
+};
+
 // The test asks for something meaningless: an empty selection, no tolerance, a name clash.
 struct UsageError : Error {
   using Error::Error;

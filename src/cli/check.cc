@@ -30,10 +30,10 @@ CheckResult RunOneCheck(const std::string& name, std::int64_t expected_bytes,
   CheckResult result = {name};
   try {
     const Verdict verdict = judge();
-    result.message = AsSentence(verdict.explain());
+    result.message = verdict.explain(Voice::kCommand);
     result.outcome = verdict.holds ? Outcome::kHolds : Outcome::kViolated;
   } catch (const Error& error) {
-    result.message = InCommandTerms(error.what());
+    result.message = InCommandTerms(MessageOf(error, Voice::kCommand));
   }
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;
@@ -61,7 +61,8 @@ bool IsAbsentOrXml(const Path& path) {
 // that does not open is unknown, so only an earlier report is replaced.
 void ReportFailureToOpen(const CheckOptions& options, const Error& error) {
   if (!options.junit || !IsAbsentOrXml(*options.junit)) return;
-  const CheckResult result = {"Open", Outcome::kError, InCommandTerms(error.what())};
+  const CheckResult result = {"Open", Outcome::kError,
+                              InCommandTerms(MessageOf(error, Voice::kCommand))};
   WriteAtomically(*options.junit, CheckJunit({options.path, {result}}));
 }
 

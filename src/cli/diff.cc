@@ -32,18 +32,6 @@ bool HasBound(const Tolerance& tolerance) {
   return tolerance.relerr || tolerance.cos || tolerance.max_abs;
 }
 
-// The library's error for this is right, but cannot know the likeliest remedy.
-void RefuseUnconvertedGguf(const Checkpoint& reference, const Checkpoint& actual) {
-  const auto is_shared = [&](const CheckpointEntry& entry) { return actual.contains(entry.name); };
-  const std::vector<CheckpointEntry>& entries = DataOf(reference).entries;
-  if (IsGguf(reference) == IsGguf(actual) ||
-      std::any_of(entries.begin(), entries.end(), is_shared)) {
-    return;
-  }
-  throw UsageError(Cat("nothing can be compared: ", NoCommonName(actual.names(), reference.names()),
-                       "\nIf the GGUF file was converted from Hugging Face, add --hf-layout."));
-}
-
 std::vector<ComparedTensor> CompareOnce(const Diff& diff, const ToleranceFor& tolerance_for) {
   const auto bytes_shared = [](const Checkpoint& side, const Checkpoint& other) {
     return BytesOfOnePass(KeepIf(side, [&](auto& entry) { return other.contains(entry.name); }));
@@ -119,7 +107,7 @@ Diff MakeDiff(const Checkpoint& reference, const Checkpoint& actual, const Toler
   const Verdict verdict = JudgeCompared(demand, actual, reference, std::move(tensors));
   diff.outcome = verdict.holds ? Outcome::kHolds : Outcome::kViolated;
   diff.verdict =
-      AsSentence(verdict.holds ? verdict.explain() : FailureHeadline(failing, diff.rows.size()));
+      verdict.holds ? verdict.explain(Voice::kCommand) : FailureHeadline(failing, diff.rows.size());
   // The furthest tensor, which a pass goes on to name, heads the table anyway.
   diff.verdict = diff.verdict.substr(0, diff.verdict.find(';'));
   diff.demand = demand == Demand::kNear ? ToleranceText(tolerance)
@@ -155,7 +143,6 @@ Reply RunDiff(const Settings& settings, const DiffOptions& options) {
   if (HasBound(options.tolerance)) Validate(options.tolerance);
   const std::vector<Checkpoint> inputs = OpenInputs({options.reference, options.actual}, settings);
   RequireSafeOutputs({{"--report", options.report}, {"--html", options.html}}, FilesOf(inputs));
-  if (!settings.selection.hf_layout) RefuseUnconvertedGguf(inputs[0], inputs[1]);
   const Diff diff = MakeDiff(inputs[0], inputs[1], options.tolerance);
   if (options.report) WriteAtomically(*options.report, DiffTsv(diff));
   if (options.html) WriteAtomically(*options.html, DiffHtml(diff));

@@ -42,10 +42,11 @@ std::string OneSidedNamesText(const Diff& diff) {
     if (row.tensor.relation == Relation::kMissing) missing.push_back(row.tensor.name);
     if (row.tensor.relation == Relation::kUnexpected) unexpected.push_back(row.tensor.name);
   }
-  std::string lines = ListMissingAndUnexpected(std::move(missing), std::move(unexpected));
+  std::string lines =
+      ListMissingAndUnexpected(std::move(missing), std::move(unexpected), Voice::kCommand);
   if (lines.empty()) return "";
   ReplaceAll(lines, Line(""), "\n  ");
-  return Cat('\n', Paint(Ink::kBold, "On one side only"), InCommandTerms(std::move(lines)), '\n');
+  return Cat('\n', Paint(Ink::kBold, "On one side only"), lines, '\n');
 }
 
 void AddDiffRow(const DiffRow& row, bool mark_failures, Table& table) {

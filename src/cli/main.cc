@@ -11,6 +11,7 @@
 #include "cli/json_output.h"
 #include "cli/terminal.h"
 #include "cli/wording.h"
+#include "text/errors.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
@@ -25,7 +26,7 @@ Reply Answer(const std::vector<std::string>& arguments) {
   try {
     return ParseArguments(arguments)();
   } catch (const Error& error) {
-    return Complain(InCommandTerms(error.what()), AsksForJson(arguments));
+    return Complain(InCommandTerms(MessageOf(error, Voice::kCommand)), AsksForJson(arguments));
   } catch (const std::bad_alloc&) {
     return Complain("there is not enough memory", AsksForJson(arguments));
   } catch (const std::exception& error) {

@@ -74,7 +74,7 @@ std::optional<Verdict> JudgeSurvey(const ScaleSurvey& survey) {
     return JudgeScales(survey.checkpoint);
   }
   if (scales == 0) return std::nullopt;
-  return Holds(Cat("which has ", Count(scales, "scale"), ", all finite"));
+  return Holds(Which(Cat("has ", Count(scales, "scale"), ", all finite")));
 }
 
 ScaleSurvey SurveyScales(std::string key, const Checkpoint& checkpoint) {
@@ -82,7 +82,7 @@ ScaleSurvey SurveyScales(std::string key, const Checkpoint& checkpoint) {
                         ScanScaleTensors(checkpoint)};
   if (const std::optional<Verdict> verdict = JudgeSurvey(survey)) {
     survey.outcome = verdict->holds ? Outcome::kHolds : Outcome::kViolated;
-    survey.verdict = AsSentence(verdict->explain());
+    survey.verdict = verdict->explain(Voice::kCommand);
   }
   return survey;
 }

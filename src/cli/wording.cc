@@ -14,14 +14,8 @@ namespace {
 
 // Applied in this order.
 constexpr std::pair<std::string_view, std::string_view> kCommandTerms[] = {
-    {"apply .StripPrefixes({", "add --strip-prefix "},
-    {"\"}) to this checkpoint, and .StripPrefixes({", "\" --strip-prefix "},
-    {"\"}) to this checkpoint", "\""},
-    {"\"}) to the reference", "\""},
     {"StripPrefixes makes", "--strip-prefix makes"},
     {"InHuggingFaceLayout", "--hf-layout"},
-    {"NearLock cannot", "a lock cannot"},
-    {"or use MatchesLock", "or leave --relerr out"},
     {", or call Lock::Of(checkpoint).Write(path)", ""},
     {"Lock::Of", "the lock"},
     {"and perhaps max_expansion", "and perhaps --max-expansion"},
@@ -53,12 +47,6 @@ std::string CheckpointText(const Checkpoint& checkpoint) {
 
 std::string_view OutcomeWord(Outcome outcome) {
   return outcome == Outcome::kHolds ? "PASS" : outcome == Outcome::kViolated ? "FAIL" : "ERROR";
-}
-
-std::string AsSentence(std::string clause) {
-  if (clause.starts_with("where ")) clause.erase(0, 6);
-  if (clause.starts_with("which ")) clause.replace(0, 5, "it");
-  return InCommandTerms(std::move(clause));
 }
 
 std::string Decimal(double value, std::chars_format format, int decimals) {

@@ -19,9 +19,6 @@ std::string CheckpointText(const Checkpoint& checkpoint);
 // "PASS", "FAIL" or "ERROR".
 std::string_view OutcomeWord(Outcome outcome);
 
-// An explanation with no printed subject before it: "where 3 fail" gives "3 fail".
-std::string AsSentence(std::string clause);
-
 // As printf's %.*f or %.*e, whatever the locale.
 std::string Decimal(double value, std::chars_format format, int decimals);
 

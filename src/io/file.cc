@@ -212,10 +212,6 @@ std::shared_ptr<const File> File::Open(const fs::path& path) {
   return std::make_shared<const PooledFile>(path);
 }
 
-void ThrowArtifactError(const fs::path& path, std::string_view cause) {
-  throw ArtifactError(Cat(PathText(path), ": ", cause));
-}
-
 std::int64_t FileBytesRead() { return file_bytes_read; }
 
 bool AnyOpenFileChanged() {

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "io/byte_source.h"
+#include "text/errors.h"
 
 namespace ckptest::detail {
 
@@ -22,9 +23,6 @@ class File : public ByteSource {
 };
 
 using FilePtr = std::shared_ptr<const File>;
-
-// Throws ArtifactError("<path>: <cause>"). Escape whatever text in `cause` came from a file.
-[[noreturn]] void ThrowArtifactError(const std::filesystem::path& path, std::string_view cause);
 
 // How much this process has read through Files, for progress bars and for tests.
 std::int64_t FileBytesRead();

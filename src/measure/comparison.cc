@@ -12,6 +12,7 @@
 #include "measure/pair_tally.h"
 #include "tensor/data.h"
 #include "tensor/scan.h"
+#include "text/errors.h"
 #include "text/names.h"
 #include "text/text.h"
 
@@ -33,7 +34,9 @@ std::vector<EntryPair> PairByName(const Checkpoint& actual, const Checkpoint& re
     pairs.emplace_back(order <= 0 ? &*a++ : nullptr, order >= 0 ? &*r++ : nullptr);
   }
   if (pairs.size() == left.size() + right.size()) {
-    throw UsageError("nothing can be compared: " + NoCommonName(actual.names(), reference.names()));
+    ThrowUsageError([&](Voice voice) {
+      return "nothing can be compared: " + NoCommonName(actual.names(), reference.names(), voice);
+    });
   }
   return pairs;
 }

@@ -22,9 +22,10 @@ void RequireSameNames(std::string_view what, const std::vector<Checkpoint>& oper
                       std::back_inserter(only_first));
   std::set_difference(found.begin(), found.end(), wanted.begin(), wanted.end(),
                       std::back_inserter(only_other));
-  throw UsageError(Cat(what, " needs operands with the same names, and operand ", index + 1,
-                       " differs from the first, taken as the reference",
-                       ListMissingAndUnexpected(std::move(only_first), std::move(only_other))));
+  throw UsageError(
+      Cat(what, " needs operands with the same names, and operand ", index + 1,
+          " differs from the first, taken as the reference",
+          ListMissingAndUnexpected(std::move(only_first), std::move(only_other), Voice::kCpp)));
 }
 
 void NoteShapeClash(const std::string& name, const std::vector<Tensor>& tensors,

@@ -129,7 +129,7 @@ Picks PickShared(SortedNames names, SortedNames others) {
     return std::binary_search(others.begin(), others.end(), name);
   });
   if (picks.empty())
-    throw UsageError("SharedWith selects no tensor: " + NoCommonName(names, others));
+    throw UsageError("SharedWith selects no tensor: " + NoCommonName(names, others, Voice::kCpp));
   return picks;
 }
 

@@ -128,7 +128,7 @@ std::string Line(std::string_view text, int depth) {
 }
 
 std::string FailureHeadline(std::size_t failing, std::size_t total) {
-  return Cat("where ", Count(static_cast<std::int64_t>(failing)), " of ",
+  return Cat(Count(static_cast<std::int64_t>(failing)), " of ",
              Count(static_cast<std::int64_t>(total), "tensor"), failing == 1 ? " fails" : " fail");
 }
 
@@ -171,12 +171,12 @@ std::string ListNames(std::string_view label, std::span<const std::string> names
 }
 
 std::string ListMissingAndUnexpected(std::vector<std::string> missing,
-                                     std::vector<std::string> unexpected) {
+                                     std::vector<std::string> unexpected, Voice voice) {
   std::string advice;
   if (const auto mismatch = FindPrefixMismatch(unexpected, missing)) {
     // A few names that end alike, such as "a.bias" and "b.bias", are no sign of a prefix.
     const bool is_one_sided = mismatch->actual_prefix.empty() || mismatch->reference_prefix.empty();
-    if (is_one_sided || mismatch->stems.size() >= 4) advice = Line(PrefixAdvice(*mismatch));
+    if (is_one_sided || mismatch->stems.size() >= 4) advice = Line(PrefixAdvice(*mismatch, voice));
     if (!advice.empty() && mismatch->stems.size() > 1) {
       ErasePaired(unexpected, mismatch->actual_prefix, mismatch->stems);
       ErasePaired(missing, mismatch->reference_prefix, mismatch->stems);

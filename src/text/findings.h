@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "text/voice.h"
+
 namespace ckptest::detail {
 
 // What is wrong with one tensor.
@@ -34,11 +36,11 @@ std::string ListNames(std::string_view label, std::span<const std::string> names
 
 // Lists both, but says a shared prefix mismatch once instead of the names that it explains.
 std::string ListMissingAndUnexpected(std::vector<std::string> missing,
-                                     std::vector<std::string> unexpected);
+                                     std::vector<std::string> unexpected, Voice voice);
 
 std::string Line(std::string_view text, int depth = 1);
 
-// "where 65 of 291 tensors fail"
+// "65 of 291 tensors fail"
 std::string FailureHeadline(std::size_t failing, std::size_t total);
 
 }  // namespace ckptest::detail

@@ -116,11 +116,15 @@ std::optional<PrefixMismatch> FindPrefixMismatch(std::span<const std::string> un
   return mismatch;
 }
 
-std::string PrefixAdvice(const PrefixMismatch& mismatch) {
+std::string PrefixAdvice(const PrefixMismatch& mismatch, Voice voice) {
   const std::string actual = Quoted(mismatch.actual_prefix);
   const std::string reference = Quoted(mismatch.reference_prefix);
   const std::string start =
       Cat(Count(std::ssize(mismatch.stems), "name differs", "names differ"), " only by a prefix: ");
+  if (voice == Voice::kCommand) {
+    return Cat(start, "add", mismatch.actual_prefix.empty() ? "" : " --strip-prefix " + actual,
+               mismatch.reference_prefix.empty() ? "" : " --strip-prefix " + reference);
+  }
   if (mismatch.reference_prefix.empty()) {
     return Cat(start, "apply .StripPrefixes({", actual, "}) to this checkpoint");
   }
@@ -132,15 +136,18 @@ std::string PrefixAdvice(const PrefixMismatch& mismatch) {
 }
 
 std::string NoCommonName(std::span<const std::string> actual,
-                         std::span<const std::string> reference) {
+                         std::span<const std::string> reference, Voice voice) {
   const std::string start = "the two sides have no name in common; ";
   if (const auto mismatch = FindPrefixMismatch(actual, reference)) {
-    return start + PrefixAdvice(*mismatch);
+    return start + PrefixAdvice(*mismatch, voice);
   }
   const bool one_is_gguf = HasGgufNames(actual) != HasGgufNames(reference);
   return Cat(start, "one has ", actual.empty() ? "no tensors" : NamesText(actual, 2),
              ", the other ", reference.empty() ? "no tensors" : NamesText(reference, 2),
-             one_is_gguf ? "; InHuggingFaceLayout(gguf) gives a GGUF the names of its source" : "");
+             one_is_gguf
+                 ? Say(voice, "; InHuggingFaceLayout(gguf) gives a GGUF the names of its source",
+                       "; if the GGUF was converted from Hugging Face, add --hf-layout")
+                 : "");
 }
 
 }  // namespace ckptest::detail

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "text/voice.h"
+
 namespace ckptest::detail {
 
 struct NameGroup {
@@ -37,10 +39,10 @@ std::optional<PrefixMismatch> FindPrefixMismatch(std::span<const std::string> un
                                                  std::span<const std::string> missing);
 
 // One line that names the prefix, and the view that removes it.
-std::string PrefixAdvice(const PrefixMismatch& mismatch);
+std::string PrefixAdvice(const PrefixMismatch& mismatch, Voice voice);
 
 // "the two sides have no name in common; ...", with the prefix that would align them if one would.
 std::string NoCommonName(std::span<const std::string> actual,
-                         std::span<const std::string> reference);
+                         std::span<const std::string> reference, Voice voice);
 
 }  // namespace ckptest::detail

@@ -34,7 +34,7 @@ CheckpointMatcher LoadsStrictlyInto(ModuleSchema module, LoadOptions options) {
       "loads strictly " + target, "does not load strictly " + target,
       [module = std::move(module), options = std::move(options)](const Checkpoint& checkpoint) {
         const auto load = std::make_shared<StrictLoad>(RehearseLoad(checkpoint, module, options));
-        return Verdict{load->succeeds(), [load] { return ExplainLoad(*load); }};
+        return Verdict{load->succeeds(), [load](Voice) { return ExplainLoad(*load); }};
       });
 }
 

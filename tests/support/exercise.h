@@ -40,7 +40,7 @@ inline void OpenAndExercise(const Path& path, const OpenOptions& options = {}) {
     if (const auto& metadata = data.artifacts.front()->metadata) {
       AllowingRefusal([&] { detail::BriefJson(metadata()); });
     }
-    if (!data.entries.empty()) detail::JudgeIntact(checkpoint).explain();
+    if (!data.entries.empty()) detail::JudgeIntact(checkpoint).explain(detail::Voice::kCpp);
   });
 }
 

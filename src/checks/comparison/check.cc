@@ -70,9 +70,8 @@ bool IsWorthDiagnosing(Demand demand, const ComparedTensor& tensor) {
 }
 
 std::string PassText(Demand demand, const std::vector<ComparedTensor>& tensors) {
-  const std::string all = tensors.size() == 1
-                              ? "where its 1 tensor "
-                              : Cat("where all ", Count(std::ssize(tensors)), " tensors ");
+  const std::string all =
+      tensors.size() == 1 ? "its 1 tensor " : Cat("all ", Count(std::ssize(tensors)), " tensors ");
   const char* are = tensors.size() == 1 ? "is " : "are ";
   if (demand == Demand::kIdentical) return Cat(all, are, "identical");
   if (demand == Demand::kCastEqual) return Cat(all, are, "identical or cast-equal");
@@ -95,7 +94,7 @@ class ComparisonFailure {
         tensors_(std::move(tensors)),
         pools_(std::move(pools)) {}
 
-  std::string Text() const {
+  std::string Text(Voice voice) const {
     std::vector<std::string> missing;
     std::vector<std::string> unexpected;
     Offenders misshapen;
@@ -115,8 +114,8 @@ class ComparisonFailure {
         missing.size() + unexpected.size() + misshapen.tensors.size() + distant.tensors.size();
     for (const Pool& pool : pools_) failing += pool.members.size();
 
-    std::string text = FailureHeadline(failing, tensors_.size());
-    text += ListMissingAndUnexpected(std::move(missing), std::move(unexpected));
+    std::string text = Where(voice) + FailureHeadline(failing, tensors_.size());
+    text += ListMissingAndUnexpected(std::move(missing), std::move(unexpected), voice);
     const bool is_last = distant.tensors.empty() && pools_.empty();
     text += List(misshapen, is_last ? LinesLeft(text) : kShortListLines);
     if (!pools_.empty()) text += PoolText(pools_[0]);
@@ -215,13 +214,13 @@ Verdict JudgeCompared(Demand demand, const Checkpoint& actual, const Checkpoint&
   if (!pools.empty() || !std::all_of(tensors.begin(), tensors.end(), meets)) {
     const auto failure = std::make_shared<const ComparisonFailure>(
         demand, actual, reference, std::move(tensors), std::move(pools));
-    return {false, [failure] { return failure->Text(); }};
+    return {false, [failure](Voice voice) { return failure->Text(voice); }};
   }
   if ((demand == Demand::kNear || demand == Demand::kChanged) &&
       std::all_of(tensors.begin(), tensors.end(), [](auto& tensor) { return tensor.size == 0; })) {
     throw UsageError("the comparison has nothing to check: every tensor is empty");
   }
-  return Holds(PassText(demand, tensors));
+  return Holds(Where(PassText(demand, tensors)));
 }
 
 Verdict JudgeComparison(Demand demand, const Checkpoint& actual, const Checkpoint& reference,
@@ -243,7 +242,7 @@ Verdict JudgeComparison(Demand demand, const Tensor& actual, const Tensor& refer
     if (demand == Demand::kNear) return Holds("with " + DistanceText(tensor.sums.distance()));
     return Holds(Cat("which is ", Name(tensor.relation)));
   }
-  return {false, [=] {
+  return {false, [=](Voice) {
             const std::string offence = tensor.comparable()
                                             ? OffenceText(demand, tensor)
                                             : ShapesText(tensor.actual, tensor.reference);

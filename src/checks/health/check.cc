@@ -124,9 +124,11 @@ std::string ListUnhealthy(const Health& health) {
 Verdict JudgeHealth(const Checkpoint& checkpoint) {
   Health health = ExamineHealth(checkpoint);
   if (health.unhealthy.empty()) {
-    return Holds(Cat("which shows no sign of damage in ", Count(health.tensors, "tensor")));
+    return Holds(Which("shows no sign of damage in " + Count(health.tensors, "tensor")));
   }
-  return {false, [health = std::move(health)] { return ListUnhealthy(health); }};
+  return {false, [health = std::move(health)](Voice voice) {
+            return Where(voice) + ListUnhealthy(health);
+          }};
 }
 
 }  // namespace ckptest::detail

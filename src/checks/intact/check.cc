@@ -74,14 +74,15 @@ Verdict JudgeIntact(const Checkpoint& checkpoint) {
   std::vector<std::string> damaged;
   for (const ArtifactIntegrity& result : results) {
     const std::string where =
-        results.size() > 1 ? Cat("where, in ", PathText(result.artifact->path), ", ") : "where ";
+        results.size() > 1 ? Cat("in ", PathText(result.artifact->path), ", ") : "";
     if (result.wrong.empty() && result.artifact->flaws.empty()) {
       sound.push_back(where + WhatIntactChecked(result));
     } else {
       damaged.push_back(where + WhatIntactFound(result));
     }
   }
-  return damaged.empty() ? Holds(Join(sound, "; ")) : Violated(Join(damaged, "\n  and "));
+  return damaged.empty() ? Holds(Where(Join(sound, "; ")))
+                         : Violated(Where(Join(damaged, "\n  and ")));
 }
 
 }  // namespace ckptest::detail

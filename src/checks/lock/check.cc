@@ -11,6 +11,7 @@
 #include "checks/lock/lock_estimates.h"
 #include "measure/bounds.h"
 #include "tensor/data.h"
+#include "text/errors.h"
 #include "text/findings.h"
 #include "text/names.h"
 #include "text/text.h"
@@ -29,9 +30,9 @@ struct LockSchemaCheck {
   std::size_t total() const { return failing() + comparable.size(); }
 
   // The headline, and the names that only one side has.
-  std::string Opening(std::size_t more_failing) const {
-    return FailureHeadline(failing() + more_failing, total()) +
-           ListMissingAndUnexpected(missing, unexpected);
+  std::string Opening(std::size_t more_failing, Voice voice) const {
+    return Where(voice) + FailureHeadline(failing() + more_failing, total()) +
+           ListMissingAndUnexpected(missing, unexpected, voice);
   }
 };
 
@@ -47,7 +48,8 @@ LockSchemaCheck CheckLockSchema(std::string_view what, const Checkpoint& actual,
 
 void RequireNameInLock(const LockSchemaCheck& check) {
   if (!check.comparable.empty() || !check.misshapen.empty()) return;
-  throw UsageError(NoCommonName(check.unexpected, check.missing));
+  ThrowUsageError(
+      [&](Voice voice) { return NoCommonName(check.unexpected, check.missing, voice); });
 }
 
 std::string ListWithMisshapen(const Checkpoint& actual, const Lock& lock,
@@ -64,10 +66,13 @@ void RefineByDigest(const Checkpoint& actual, LockOffender& tensor) {
   if (const auto exact = MeasureAgainstDigest(actual.at(tensor.pair.name), *tensor.pair.locked)) {
     tensor.sums = *exact;
   } else if (IsWithin(estimate, tensor.tolerance)) {
-    throw UsageError(
-        Cat("NearLock cannot judge relerr <= ", Figure(bound), " for ", Quoted(tensor.pair.name),
-            ": its bytes differ from the lock's, and a sketch ", "resolves no relerr below ",
-            Figure(kSketchResolution), "; raise the bound, or use MatchesLock"));
+    ThrowUsageError([&](Voice voice) {
+      return Cat(Say(voice, "NearLock", "a lock"), " cannot judge relerr <= ", Figure(bound),
+                 " for ", Quoted(tensor.pair.name),
+                 ": its bytes differ from the lock's, and a sketch resolves no relerr below ",
+                 Figure(kSketchResolution), "; raise the bound, or ",
+                 Say(voice, "use MatchesLock", "leave --relerr out"));
+    });
   }
 }
 
@@ -138,7 +143,7 @@ std::string NearLockSummary(const std::vector<LockOffender>& tensors) {
   const LockOffender& worst =
       *std::max_element(tensors.begin(), tensors.end(),
                         [&](const auto& a, const auto& b) { return relerr(a) < relerr(b); });
-  return Cat("where the furthest of ", Count(std::ssize(tensors), "tensor"), ", ",
+  return Cat("the furthest of ", Count(std::ssize(tensors), "tensor"), ", ",
              NameText(worst.pair.name), ", has ", EstimateText(worst.sums, {}));
 }
 
@@ -168,7 +173,7 @@ Verdict JudgeLockSchema(const Checkpoint& actual, const Lock& lock) {
     findings.push_back({pair.name, Cat("has shape ", ShapeText(pair.shape), ", locked as ",
                                        ShapeText(pair.locked->shape))});
   }
-  return Violated(check.Opening(0) + ListFindings(findings));
+  return Violated(check.Opening(0, Voice::kCpp) + ListFindings(findings));
 }
 
 Verdict JudgeLockBytes(const Checkpoint& actual, const Lock& lock) {
@@ -176,15 +181,16 @@ Verdict JudgeLockBytes(const Checkpoint& actual, const Lock& lock) {
   RequireNameInLock(check);
   std::vector<LockedPair> changed = ChangedSinceLock(actual, check.comparable);
   if (check.failing() == 0 && changed.empty()) {
-    return Holds(Cat("where the digests of ", Count(check.total(), "tensor"), " match"));
+    return Holds(Where(Cat("the digests of ", Count(check.total(), "tensor"), " match")));
   }
-  return {false, [actual, lock, check = std::move(check), changed = std::move(changed)] {
+  return {false,
+          [actual, lock, check = std::move(check), changed = std::move(changed)](Voice voice) {
             const std::vector<PairSums> estimates = EstimateAgainstLock(actual, changed);
             std::vector<LockOffender> offenders;
             for (std::size_t i = 0; i < changed.size(); ++i) {
               offenders.push_back({changed[i], estimates[i], {}});
             }
-            return check.Opening(changed.size()) +
+            return check.Opening(changed.size(), voice) +
                    ListWithMisshapen(actual, lock, check, std::move(offenders));
           }};
 }
@@ -201,10 +207,11 @@ Verdict JudgeLockNear(const Checkpoint& actual, const Lock& lock,
     if (std::none_of(tensors.begin(), tensors.end(), has_values)) {
       throw UsageError("NearLock has no values to judge: every tensor is empty");
     }
-    return Holds(NearLockSummary(tensors));
+    return Holds(Where(NearLockSummary(tensors)));
   }
-  return {false, [actual, lock, check = std::move(check), nearness = std::move(nearness)] {
-            return check.Opening(nearness.failing) + nearness.pool_lines +
+  return {false,
+          [actual, lock, check = std::move(check), nearness = std::move(nearness)](Voice voice) {
+            return check.Opening(nearness.failing, voice) + nearness.pool_lines +
                    ListWithMisshapen(actual, lock, check, nearness.offenders);
           }};
 }

@@ -87,7 +87,7 @@ std::string ListFaultyScales(const ScaleCheck& check) {
     for (const std::size_t member : members) count += check.faulty[member].faults.count();
     return Count(count, "bad scale");
   };
-  return Cat("where ", Count(std::ssize(check.faulty)), " of ",
+  return Cat(Count(std::ssize(check.faulty)), " of ",
              Count(static_cast<std::int64_t>(check.tensors), "tensor"), " with scales ",
              check.faulty.size() == 1 ? "fails" : "fail",
              ListFindings(findings, {.summarise = summarise}));
@@ -112,10 +112,12 @@ std::string ScaleFaultsText(const ScaleFaults& faults) {
 Verdict JudgeScales(const Checkpoint& checkpoint, const ScaleBounds& bounds) {
   ScaleCheck check = CheckSomeScales(checkpoint, bounds, "the checkpoint");
   if (check.faulty.empty()) {
-    return Holds(Cat("which has ", Count(check.scales, "sound scale"), " in ",
-                     Count(static_cast<std::int64_t>(check.tensors), "tensor")));
+    return Holds(Which(Cat("has ", Count(check.scales, "sound scale"), " in ",
+                           Count(static_cast<std::int64_t>(check.tensors), "tensor"))));
   }
-  return {false, [check = std::move(check)] { return ListFaultyScales(check); }};
+  return {false, [check = std::move(check)](Voice voice) {
+            return Where(voice) + ListFaultyScales(check);
+          }};
 }
 
 Verdict JudgeScales(const Tensor& tensor, const ScaleBounds& bounds) {

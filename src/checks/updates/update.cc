@@ -98,7 +98,8 @@ class UpdateExplanation {
 
   std::string Text() {
     const PairSums pooled = PooledStepSums(measured_.tensors);
-    std::string text = FailureHeadline(unmoved_.size() + moved_.size(), measured_.tensors.size());
+    std::string text = Where(Voice::kCpp) +
+                       FailureHeadline(unmoved_.size() + moved_.size(), measured_.tensors.size());
     if (ShouldHaveMoved(pooled)) text += ", and nothing moved at all";
     if (pooled.finite() && (measured_.tensors.size() > 1 || moved_.empty())) {
       text += Line(Cat("the whole step: ", DistanceText(pooled.distance()), ", ",
@@ -235,7 +236,7 @@ Verdict JudgeStep(const Checkpoint& after, const Checkpoint& before, const Check
   if (pooled.count == 0) throw UsageError("UpdateMatchesReference: the checkpoints have no values");
 
   if (!FailingSteps(measured->tensors).empty()) {
-    return {false, [measured] { return UpdateExplanation(*measured).Text(); }};
+    return {false, [measured](Voice) { return UpdateExplanation(*measured).Text(); }};
   }
   const bool both_zero = pooled.reference_squares == 0 && pooled.actual_squares == 0;
   return Holds(

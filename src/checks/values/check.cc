@@ -79,12 +79,12 @@ Verdict JudgeStrays(StrayKind kind, const Checkpoint& checkpoint) {
   }
   if (values == 0) throw UsageError(Cat(check, " has nothing to check: every tensor is empty"));
   if (findings.empty()) return NoStrays(kind, values);
-  return Violated(FailureHeadline(findings.size(), each.size()) + ListFindings(findings));
+  return Violated(Where(FailureHeadline(findings.size(), each.size()) + ListFindings(findings)));
 }
 
 Verdict JudgeClose(const Tensor& actual, const Tensor& reference, const Closeness& closeness) {
   if (actual.shape() != reference.shape() || actual.size() != reference.size()) {
-    return {false, [=] {
+    return {false, [=](Voice) {
               return Cat("where ",
                          ShapesText({actual.dtype(), actual.shape()},
                                     {reference.dtype(), reference.shape()}),
@@ -97,7 +97,7 @@ Verdict JudgeClose(const Tensor& actual, const Tensor& reference, const Closenes
   const std::string elements = Count(ElementCount(actual.shape()).value_or(0), "element");
   const std::string rule = Cat(" (rtol ", Exact(*bounds.rtol), ", atol ", Exact(*bounds.atol), ")");
   if (distant.count == 0) return Holds(Cat("where all ", elements, " are close", rule));
-  return {false, [=, distant = std::move(distant)] {
+  return {false, [=, distant = std::move(distant)](Voice) {
             std::string text = Cat("where ", Count(distant.count), " of ", elements,
                                    distant.count == 1 ? " is" : " are", " not close", rule);
             for (const DistantElement& element : distant.worst) {
