@@ -184,7 +184,10 @@ StridedLayout LayoutOf(const StoredArray& array) {
 TensorData TensorOf(const StoredArray& array, const Region& where, std::string_view name) {
   Shape shape = LogicalShape(array.type.dtype, array.shape);
   if (!array.unsupported.empty()) {
-    return UnsupportedTensor(array.type.dtype, std::move(shape), where, name, array.unsupported);
+    TensorData data =
+        UnsupportedTensor(array.type.dtype, std::move(shape), where, name, array.unsupported);
+    data.not_dense = array.not_dense;
+    return data;
   }
   TensorData data = {.dtype = array.type.dtype, .shape = std::move(shape)};
   Origin& origin = data.origin.emplace();

@@ -37,6 +37,7 @@ struct StoredArray {
   bool negated = false;
   // If set, it cannot be read because it is this, such as "a sparse tensor".
   std::string unsupported = {};
+  std::optional<NotDense> not_dense = {};
 };
 
 // Throws ArtifactError, about tensor `name` of `where`, if the shape is absurd or over the limit.

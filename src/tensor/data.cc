@@ -66,6 +66,7 @@ Checkpoint MakeCheckpoint(CheckpointData data) {
 TensorData DeriveFrom(const Tensor& source, DType dtype, Shape shape) {
   const TensorData& from = DataOf(source);
   TensorData data = {.dtype = dtype, .shape = std::move(shape), .unsupported = from.unsupported};
+  data.not_dense = from.not_dense;
   data.origin = from.origin;
   if (data.origin) data.origin->offset.reset();
   return data;

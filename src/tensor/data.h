@@ -17,11 +17,15 @@
 
 namespace ckptest::detail {
 
+// The unsupported tensors that PyTorch itself refuses to copy into a plain one.
+enum class NotDense : std::uint8_t { kSparse, kMeta, kQuantised };
+
 struct TensorData {
   DType dtype = DType::kUnknown;
   Shape shape = {};
   Bytes bytes = {};              // Little-endian and row-major. Null if the tensor is unsupported.
   std::string unsupported = {};  // The whole message that reading throws; set if `bytes` is null.
+  std::optional<NotDense> not_dense = {};  // If that is why it is unsupported.
   std::optional<Origin> origin = {};
   // How `bytes` is gathered, in blocks, so that a view of a view reads the storage directly.
   std::optional<StridedLayout> layout = {};

@@ -46,12 +46,11 @@ std::optional<std::string> ShapeMisfit(const Shape& stored, const Shape& wanted)
 // Python refuses these three kinds of tensor. Any other that we cannot read may well load there, so
 // it cannot be judged.
 std::optional<std::string> NotDenseMisfit(const Tensor& tensor) {
-  const std::string& why = DataOf(tensor).unsupported;
-  for (const char* kind : {"sparse", "on the meta device", "one of PyTorch's quantised"}) {
-    const std::size_t at = why.rfind(Cat("it is ", kind));
-    if (at != std::string::npos) return why.substr(at + std::string_view("it ").size());
-  }
-  return std::nullopt;
+  const std::optional<NotDense> kind = DataOf(tensor).not_dense;
+  if (!kind) return std::nullopt;
+  if (kind == NotDense::kSparse) return "is sparse; save t.to_dense()";
+  if (kind == NotDense::kMeta) return "is on the meta device, so it was saved without values";
+  return "is one of PyTorch's quantised tensors; save t.dequantize()";
 }
 
 Tensor InMemoryOrder(const Tensor& tensor, const Slot& slot) {

@@ -65,13 +65,13 @@ class TensorRebuilder {
     }
     if (function == "_rebuild_tensor_v3") return Dense(arguments, arguments[6], arguments[7]);
     if (function == "_rebuild_qtensor") {
-      return Unreadable({}, arguments[2],
-                        "one of PyTorch's quantised tensors; save t.dequantize()");
+      return Unreadable({}, arguments[2], "one of PyTorch's quantised tensors; save t.dequantize()",
+                        NotDense::kQuantised);
     }
     if (function == "_rebuild_sparse_tensor") return Sparse(arguments[1]);
     if (function == "_rebuild_meta_tensor_no_storage") {
       return Unreadable(TorchElementType(arguments[0]), arguments[1],
-                        "on the meta device, so it was saved without values");
+                        "on the meta device, so it was saved without values", NotDense::kMeta);
     }
     if (function == "_rebuild_wrapper_subclass") {
       return Unreadable(TorchElementType(arguments[1]), arguments[2],
@@ -139,13 +139,16 @@ class TensorRebuilder {
     const std::size_t values = IsSavedTensor(data[2]) ? 2 : 1;
     const auto storage = AsStorageReference(data[values].arguments()[0].arguments());
     return Unreadable(storage ? ElementTypeNamed(storage->type_name) : ElementType(),
-                      data[values + 1], "sparse; save t.to_dense()");
+                      data[values + 1], "sparse; save t.to_dense()", NotDense::kSparse);
   }
 
-  SavedTensor Unreadable(ElementType type, Value size, std::string what_it_is) const {
+  SavedTensor Unreadable(ElementType type, Value size, std::string what_it_is,
+                         std::optional<NotDense> not_dense = {}) const {
     Shape shape = size.is(Kind::kNone) ? Shape() : Integers(size, "size");
-    return Checked(
-        {{.type = type, .shape = std::move(shape), .unsupported = std::move(what_it_is)}});
+    return Checked({{.type = type,
+                     .shape = std::move(shape),
+                     .unsupported = std::move(what_it_is),
+                     .not_dense = not_dense}});
   }
 
   SavedTensor Checked(SavedTensor tensor) const {
