@@ -14,10 +14,10 @@
 #include "cli/help.h"
 #include "cli/init.h"
 #include "cli/json_output.h"
-#include "cli/limits.h"
 #include "cli/lock.h"
 #include "cli/ls.h"
 #include "cli/scales.h"
+#include "formats/limits.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
@@ -100,7 +100,7 @@ void AddSelectionFlags(CLI::App& app, Selection& selection) {
 }
 
 void AddLimitFlags(CLI::App& app, OpenOptions& limits) {
-  for (const Limit& limit : kLimits) {
+  for (const OpenLimit& limit : kOpenLimits) {
     const std::string flag(limit.flag);
     const auto store = [flag, &value = limits.*limit.field](const std::string& text) {
       value = ParseFlagNumber<std::int64_t>(flag, text);

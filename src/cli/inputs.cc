@@ -6,6 +6,7 @@
 #include "checks/lock/lock_data.h"
 #include "ckptest/layout.h"
 #include "cli/progress.h"
+#include "formats/gguf/gguf.h"
 #include "tensor/name_views.h"
 #include "text/names.h"
 #include "text/text.h"
@@ -108,7 +109,7 @@ const Artifact& ArtifactOf(const Checkpoint& checkpoint) {
   return *DataOf(checkpoint).artifacts.at(0);
 }
 
-bool IsGguf(const Checkpoint& checkpoint) { return ArtifactOf(checkpoint).format == "GGUF"; }
+bool IsGguf(const Checkpoint& checkpoint) { return ArtifactOf(checkpoint).format == kGgufFormat; }
 
 std::int64_t TensorBytes(const Tensor& tensor) {
   const Bytes& bytes = DataOf(tensor).bytes;

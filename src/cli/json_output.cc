@@ -63,7 +63,7 @@ const char* OutcomeKey(Outcome outcome) {
 Json CheckpointJson(const Checkpoint& checkpoint) {
   const Artifact& artifact = ArtifactOf(checkpoint);
   return {{"path", ValidUtf8(artifact.path.native())},
-          {"format", artifact.format},
+          {"format", artifact.format.name},
           {"files", artifact.files.size()},
           {"bytes", FileBytes(checkpoint)},
           {"tensors", DataOf(checkpoint).entries.size()}};

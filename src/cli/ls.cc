@@ -163,7 +163,7 @@ std::string OverviewText(const Listing& listing) {
   const auto add = [&](const char* label, std::string text, Ink ink = Ink::kPlain) {
     if (!text.empty()) table.AddRow({{label, Ink::kDim}, {std::move(text), ink}});
   };
-  add("format", artifact.format);
+  add("format", std::string(artifact.format.name));
   add("size", Cat(ByteSize(FileBytes(listing.checkpoint)), " in ",
                   Count(std::ssize(artifact.files), "file")));
   add("tensors", Cat(Count(std::ssize(listing.tensors)), ", with ", Count(values, "value")));

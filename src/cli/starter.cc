@@ -1,6 +1,6 @@
 #include "cli/starter.h"
 
-#include "cli/limits.h"
+#include "formats/limits.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
@@ -32,7 +32,7 @@ std::string CppViewCall(std::string_view view, const std::vector<std::string>& a
 // The C++ that opens the checkpoint as the flags did.
 std::string CppOpenCall(const Settings& settings) {
   std::vector<std::string> changed;
-  for (const Limit& limit : kLimits) {
+  for (const OpenLimit& limit : kOpenLimits) {
     const std::int64_t value = settings.limits.*limit.field;
     if (value != OpenOptions().*limit.field) changed.push_back(Cat('.', limit.name, " = ", value));
   }

@@ -6,7 +6,7 @@
 #include <sstream>
 #include <utility>
 
-#include "cli/limits.h"
+#include "formats/limits.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
@@ -33,7 +33,7 @@ std::string_view TakeNaturalToken(std::string_view& text) {
 
 std::string InCommandTerms(std::string message) {
   for (const auto& [in_cpp, in_flags] : kCommandTerms) ReplaceAll(message, in_cpp, in_flags);
-  for (const Limit& limit : kLimits) {
+  for (const OpenLimit& limit : kOpenLimits) {
     ReplaceAll(message, Cat("OpenOptions::", limit.name), limit.flag);
   }
   return message;

@@ -1,93 +1,84 @@
 #include "formats/detect.h"
 
-#include "formats/gguf/gguf.h"
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "formats/format_table.h"
+#include "formats/json_text.h"
 #include "formats/non_checkpoints.h"
-#include "formats/readers.h"
 #include "formats/shards/shards.h"
+#include "text/names.h"
 #include "text/text.h"
 #include "text/unicode.h"
 
 namespace ckptest::detail {
 namespace {
 
-bool OpensJsonObject(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(" \t\r\n");
-  return first != text.npos && text[first] == '{';
+[[noreturn]] void RefuseUnreadFormat(const File& file, const FormatRow& row) {
+  ThrowArtifactError(file.path(),
+                     "not a checkpoint that can be read: it is " + UnreadFormatText(row));
 }
 
-// safetensors has no magic, and its length can spell another format's. What sets it apart is that
-// the length's upper half is zero, and that JSON follows, perhaps after much padding.
-bool StartsAsSafetensors(std::string_view head) {
-  if (head.size() <= 8 || head.substr(4, 4) != std::string_view("\0\0\0\0", 4)) return false;
-  return OpensJsonObject(Cat(head.substr(8), '{'));
-}
-
-// Its reader can then say that the length is absurd.
-bool StartsAsDamagedSafetensors(std::string_view head) {
-  return head.size() > 8 && head.substr(8).starts_with("{\"") && !LooksLikeText(head.substr(0, 8));
-}
-
-bool StartsAsGguf(std::string_view head) { return head.starts_with("GGUF"); }
-bool StartsAsNpy(std::string_view head) { return head.starts_with("\x93NUMPY"); }
-bool StartsAsZip(std::string_view head) {
-  return head.starts_with("PK\3\4") || head.starts_with("PK\5\6");
-}
-bool StartsAsJson(std::string_view head) { return OpensJsonObject(AsUtf8(head)); }
-
-struct FormatRow {
-  using Reader = Index (*)(const FilePtr&, const OpenOptions&);
-
-  Format format;
-  bool (*matches)(std::string_view head);
-  Reader read_alone;                 // Null if it holds no tensors itself.
-  Reader read_with_parts = nullptr;  // Null if it has none.
-};
-
-// The first row that matches counts.
-constexpr FormatRow kFormatRows[] = {
-    {Format::kSafetensors, StartsAsSafetensors, ReadSafetensors},
-    {Format::kGguf, StartsAsGguf, ReadGguf, ReadGgufOrItsSplit},
-    {Format::kZip, StartsAsZip, ReadZipArchive},
-    {Format::kLegacyTorch, IsLegacyTorch, ReadLegacyTorch},
-    {Format::kNpy, StartsAsNpy, ReadNpy},
-    {Format::kSafetensors, StartsAsDamagedSafetensors, ReadSafetensors},
-    {Format::kJson, StartsAsJson, nullptr, ReadShardIndex},
-};
-
-const FormatRow* FindFormatRow(std::string_view head) {
-  for (const FormatRow& row : kFormatRows) {
-    if (row.matches(head)) return &row;
+// The row whose `read` takes a file that is no zip.
+const FormatRow& RequireFormatRow(const File& file, std::string_view head) {
+  const FormatRow* row = FormatByHead(head);
+  if (row != nullptr && row->read != nullptr) return *row;
+  // Some formats have no magic, and may well start with zeros.
+  if (row == nullptr && !head.empty() && !IsPointerToContent(head)) {
+    row = FormatByName(file.path().filename().string());
   }
-  return nullptr;
+  if (row != nullptr && !row->is_read()) RefuseUnreadFormat(file, *row);
+  ThrowArtifactError(file.path(), "not a checkpoint: " + DescribeNonCheckpoint(head));
 }
 
-const FormatRow& RequireFormatRow(const File& file) {
-  const std::string head = ReadHead(file);
-  const FormatRow* row = FindFormatRow(head);
-  if (!row) ThrowArtifactError(file.path(), "not a checkpoint: " + DescribeNonCheckpoint(head));
-  return *row;
+Index ReadZip(const FilePtr& file, const OpenOptions& options) {
+  ZipArchive zip(Region::Whole(file), options);
+  if (const FormatRow* row = FormatByMembers(zip)) {
+    if (row->read_zip == nullptr) RefuseUnreadFormat(*file, *row);
+    return row->read_zip(zip, options);
+  }
+  const auto members = zip.members();
+  std::vector<std::string> names;
+  for (const ZipMember& member : members.first(std::min<std::size_t>(members.size(), 3))) {
+    names.emplace_back(member.name);
+  }
+  zip.region().Fail(Cat("unsupported: a zip with neither PyTorch's data.pkl nor .npy members; its ",
+                        Count(std::ssize(members), "member"), " start with ", NamesText(names)));
+}
+
+// The length at the start of safetensors can spell anything, so the table is asked first.
+bool IsZipHead(std::string_view head) { return StartsAsZip(head) && FormatByHead(head) == nullptr; }
+bool IsJsonHead(std::string_view head) {
+  return StartsAsJsonObject(AsUtf8(head)) && FormatByHead(head) == nullptr;
 }
 
 }  // namespace
 
-std::optional<Format> DetectFormat(std::string_view head) {
-  const FormatRow* row = FindFormatRow(head);
-  return row ? std::optional(row->format) : std::nullopt;
-}
-
-Format RequireFormat(const File& file) { return RequireFormatRow(file).format; }
-
 Index ReadFileAndItsParts(const FilePtr& file, const OpenOptions& options) {
-  const FormatRow& row = RequireFormatRow(*file);
-  return (row.read_with_parts ? row.read_with_parts : row.read_alone)(file, options);
+  const std::string head = ReadHead(*file);
+  if (IsZipHead(head)) return ReadZip(file, options);
+  if (IsJsonHead(head)) {
+    const FormatRow* named = FormatByName(file->path().filename().string());
+    if (named != nullptr && !named->is_read()) RefuseUnreadFormat(*file, *named);
+    return ReadShardIndex(file, options);
+  }
+  const FormatRow& row = RequireFormatRow(*file, head);
+  return (row.read_with_parts != nullptr ? row.read_with_parts : row.read)(file, options);
 }
 
 Index ReadFileAlone(const FilePtr& file, const OpenOptions& options) {
-  const FormatRow& row = RequireFormatRow(*file);
-  if (!row.read_alone) {
-    ThrowArtifactError(file->path(), "not a shard: " + DescribeNonCheckpoint(ReadHead(*file)));
+  const std::string head = ReadHead(*file);
+  if (IsZipHead(head)) return ReadZip(file, options);
+  if (IsJsonHead(head)) {
+    ThrowArtifactError(file->path(), "not a shard: " + DescribeNonCheckpoint(head));
   }
-  return row.read_alone(file, options);
+  return RequireFormatRow(*file, head).read(file, options);
+}
+
+void RequireFormat(const File& file) {
+  const std::string head = ReadHead(file);
+  if (!IsZipHead(head)) RequireFormatRow(file, head);
 }
 
 }  // namespace ckptest::detail

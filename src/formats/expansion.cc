@@ -1,6 +1,6 @@
 #include "formats/expansion.h"
 
-#include "io/file.h"
+#include "formats/limits.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -9,10 +9,10 @@ void RequireBoundedExpansion(const std::filesystem::path& path, std::string_view
                              std::int64_t bytes, std::int64_t own_bytes,
                              const OpenOptions& options) {
   if (bytes <= SaturatingProduct(own_bytes, options.max_expansion)) return;
-  ThrowArtifactError(path,
-                     Cat(what, " would expand ", ByteSize(own_bytes), " to ", ByteSize(bytes),
-                         ", over the limit of ", Count(options.max_expansion, "time"),
-                         " its size; if the file is sound, raise OpenOptions::max_expansion"));
+  ThrowOverLimit(path,
+                 Cat(what, " would expand ", ByteSize(own_bytes), " to ", ByteSize(bytes),
+                     ", over the limit of ", Count(options.max_expansion, "time"), " its size"),
+                 kMaxExpansion);
 }
 
 }  // namespace ckptest::detail

@@ -48,11 +48,4 @@ Checkpoint MakeCheckpoint(Index index) {
   return MakeCheckpoint(CheckpointData{std::move(entries), {artifact}});
 }
 
-void RequireWithinLimit(const std::filesystem::path& path, std::string_view what,
-                        std::uint64_t value, std::int64_t limit, std::string_view option) {
-  if (std::cmp_less_equal(value, limit)) return;
-  ThrowArtifactError(path, Cat(what, " is ", value, ", over the limit of ", limit,
-                               "; if the file is sound, raise OpenOptions::", option));
-}
-
 }  // namespace ckptest::detail

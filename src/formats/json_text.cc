@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "formats/index.h"
+#include "formats/limits.h"
 #include "formats/non_checkpoints.h"
 #include "io/file.h"
 #include "text/text.h"
@@ -112,8 +112,7 @@ class StrictJsonBuilder final : public nlohmann::json::json_sax_t {
     return true;
   }
   bool Enter(Json container) {
-    RequireWithinLimit(path_, "the depth of JSON nesting", open_.size() + 1, options_.max_nesting,
-                       "max_nesting");
+    RequireWithinLimit(path_, "the depth of JSON nesting", open_.size() + 1, options_, kMaxNesting);
     open_.push_back(&(NextSlot() = std::move(container)));
     return true;
   }
@@ -130,6 +129,11 @@ class StrictJsonBuilder final : public nlohmann::json::json_sax_t {
 };
 
 }  // namespace
+
+bool StartsAsJsonObject(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(" \t\r\n");
+  return first != text.npos && text[first] == '{';
+}
 
 std::string JsonErrorCause(const std::exception& error) {
   std::string_view cause = error.what();
@@ -176,8 +180,7 @@ nlohmann::json ReadJsonFile(const Path& path, const OpenOptions& options) {
   if (const auto placeholder = DescribePlaceholder(ReadHead(*file))) {
     ThrowArtifactError(path, Cat("not JSON: ", *placeholder));
   }
-  RequireWithinLimit(path, "the JSON file's size in bytes", file->size(), options.max_header_bytes,
-                     "max_header_bytes");
+  RequireWithinLimit(path, "the JSON file's size in bytes", file->size(), options, kMaxHeaderBytes);
   return ParseJson(ReadString(*file, 0, file->size()), path, options);
 }
 

@@ -12,6 +12,9 @@
 
 namespace ckptest::detail {
 
+// Whether the first character after any white space is a brace.
+bool StartsAsJsonObject(std::string_view text);
+
 // Throws ArtifactError, naming `path`, for broken JSON (with the line and column), a duplicate key,
 // or nesting beyond the limit.
 nlohmann::json ParseJson(std::string_view text, const std::filesystem::path& path,

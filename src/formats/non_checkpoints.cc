@@ -19,7 +19,8 @@ struct ForeignSignature {
   std::size_t offset = 0;
 };
 
-constexpr std::string_view kOldGgml = "a GGML file from before GGUF; convert it with llama.cpp";
+constexpr std::string_view kLfsPointerStart = "version https://git-lfs";
+constexpr std::string_view kAnnexPointerStart = "/annex/objects/";
 constexpr std::string_view kPlainPickle = "a plain pickle, which torch.save did not write";
 
 constexpr ForeignSignature kForeignSignatures[] = {
@@ -30,12 +31,7 @@ constexpr ForeignSignature kForeignSignatures[] = {
     {"7z\xBC\xAF", "a 7-Zip archive; unpack it first"},
     {"Rar!\x1A", "a RAR archive; unpack it first"},
     {"ustar", "a tar archive; unpack it first", 257},
-    {"\x89HDF\r\n", "an HDF5 file, which is unsupported"},
-    {"TFL3", "a LiteRT model, which is unsupported", 4},
     {"\177ELF", "an ELF program or library"},
-    {"lmgg", kOldGgml},
-    {"fmgg", kOldGgml},
-    {"tjgg", kOldGgml},
     {"\x80\x02", kPlainPickle},
     {"\x80\x03", kPlainPickle},
     {"\x80\x04", kPlainPickle},
@@ -91,6 +87,11 @@ bool LooksLikeText(std::string_view bytes) {
   });
 }
 
+bool IsPointerToContent(std::string_view head) {
+  const std::string text = TrimmedText(head);
+  return text.starts_with(kLfsPointerStart) || text.starts_with(kAnnexPointerStart);
+}
+
 std::optional<std::string> DescribePlaceholder(std::string_view head) {
   if (head.empty()) return "the file is empty (0 bytes)";
   if (head.find_first_not_of('\0') == head.npos) {
@@ -98,8 +99,8 @@ std::optional<std::string> DescribePlaceholder(std::string_view head) {
                " of zeros, as when a write or a download never finished");
   }
   const std::string text = TrimmedText(head);
-  if (text.starts_with("version https://git-lfs")) return DescribeLfsPointer(text);
-  if (text.starts_with("/annex/objects/")) {
+  if (text.starts_with(kLfsPointerStart)) return DescribeLfsPointer(text);
+  if (text.starts_with(kAnnexPointerStart)) {
     return "it is a git-annex pointer; fetch the content with `git annex get`";
   }
   if (text.starts_with('<') && LooksLikeText(text)) {

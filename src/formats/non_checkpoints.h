@@ -13,6 +13,9 @@ namespace ckptest::detail {
 // The first bytes of a file: enough to tell what it is.
 std::string ReadHead(const File& file);
 
+// Whether it is what Git LFS or git-annex leaves in place of a file that was not fetched.
+bool IsPointerToContent(std::string_view head);
+
 // What a failed download or checkout leaves in place of any file: nothing, zeros, a pointer, a
 // page.
 std::optional<std::string> DescribePlaceholder(std::string_view head);

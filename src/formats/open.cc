@@ -3,26 +3,15 @@
 #include <new>
 #include <utility>
 
+#include "formats/dcp/dcp.h"
 #include "formats/detect.h"
-#include "formats/readers.h"
+#include "formats/limits.h"
 #include "formats/shards/directory.h"
 #include "text/text.h"
 
 namespace ckptest {
 namespace detail {
 namespace {
-
-void RequireUsableLimits(const OpenOptions& options) {
-  const std::pair<std::string_view, std::int64_t> limits[] = {
-      {"max_header_bytes", options.max_header_bytes},
-      {"max_tensors", options.max_tensors},
-      {"max_rank", options.max_rank},
-      {"max_nesting", options.max_nesting},
-      {"max_expansion", options.max_expansion}};
-  for (const auto& [name, limit] : limits) {
-    if (limit < 0) throw UsageError(Cat("OpenOptions::", name, " is negative: ", limit));
-  }
-}
 
 Index ReadAnyPath(const Path& path, const OpenOptions& options) {
   std::error_code error;

@@ -6,7 +6,7 @@
 
 #include "dtypes/dtype_table.h"
 #include "formats/expansion.h"
-#include "formats/index.h"
+#include "formats/limits.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -136,7 +136,7 @@ void RequireSoundShape(const Shape& shape, const Region& where, std::string_view
                        const OpenOptions& options) {
   if (std::ssize(shape) > options.max_rank) {
     RequireWithinLimit(where.file->path(), "the rank of tensor " + Quoted(name), shape.size(),
-                       options.max_rank, "max_rank");
+                       options, kMaxRank);
   }
   if (!ElementCount(shape)) {
     where.Fail(Cat("tensor ", Quoted(name), " has the impossible shape ", ShapeText(shape)));

@@ -160,7 +160,7 @@ std::ostream& operator<<(std::ostream& out, const Checkpoint& checkpoint) {
   if (bytes > 0) contents += ", " + detail::ByteSize(bytes);
   if (data.artifacts.empty()) return out << "a checkpoint (" << contents << ')';
   const detail::Artifact& artifact = *data.artifacts[0];
-  return out << detail::PathText(artifact.path) << " (" << artifact.format << ", " << contents
+  return out << detail::PathText(artifact.path) << " (" << artifact.format.name << ", " << contents
              << ')';
 }
 

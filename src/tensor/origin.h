@@ -8,6 +8,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "io/byte_source.h"
@@ -24,16 +25,27 @@ struct StoredChecksum {
   std::uint32_t crc32 = 0;
 };
 
+// Each reader's header defines its own, such as kGgufFormat. Compare with those, never with a name.
+struct Format {
+  std::string_view name;  // For people: "safetensors", "GGUF", "torch.save".
+
+  friend bool operator==(const Format&, const Format&) = default;
+};
+
 // What one call of Checkpoint::Open found, apart from the tensors.
 struct Artifact {
   std::filesystem::path path;  // As it was given.
-  std::string format;          // For people: "safetensors", "GGUF", "torch.save".
+  Format format;
   std::vector<FilePtr> files;
   // These two work on demand, and may be null: a vocabulary is large, and few tests want it.
   std::function<nlohmann::json()> metadata;
   std::function<std::vector<StoredChecksum>()> checksums;
   // Disagreements that do not stop it from opening, such as a stray shard. One escaped line each.
   std::vector<std::string> flaws;
+  // Flaws that take reading values to find, such as ranks' copies that differ. May be null.
+  std::function<std::vector<std::string>()> find_flaws;
+  // If a folder was opened, its other weight files, which no check reads. They are no flaw.
+  std::vector<std::string> unopened;
   // The flattened names of a pickle's values that are not tensors, which a strict load must see.
   std::vector<std::string> plain_names;
 };

@@ -37,7 +37,8 @@ std::string WhatIntactChecked(const ArtifactIntegrity& result) {
                result.checksums == 1 ? " holds" : " hold");
   }
   return Cat("the layout of ", files, " is sound, but the values are unverified: ",
-             artifact.checksums ? "it was saved with" : artifact.format + " has", " no checksum");
+             artifact.checksums ? "it was saved with" : Cat(artifact.format.name, " has"),
+             " no checksum");
 }
 
 template <class Item, class Describe>

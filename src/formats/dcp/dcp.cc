@@ -1,4 +1,5 @@
-// torch.distributed.checkpoint: a directory in which each rank has saved its chunks of the tensors.
+#include "formats/dcp/dcp.h"
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -6,8 +7,8 @@
 #include "dtypes/type_text.h"
 #include "formats/dcp/directory.h"
 #include "formats/dcp/tiling.h"
+#include "formats/limits.h"
 #include "formats/pytorch/contents.h"
-#include "formats/readers.h"
 #include "text/findings.h"
 #include "text/text.h"
 
@@ -116,8 +117,7 @@ Index ReadDcp(const Path& directory, const OpenOptions& options) {
       std::make_shared<const DcpStore>(OpenDcpStore(directory, options, index.artifact));
   RequireTiledTensors(*store);
   AddDcpEntries(store, index);
-  RequireWithinLimit(directory, "the tensor count", index.tensors.size(), options.max_tensors,
-                     "max_tensors");
+  RequireWithinLimit(directory, "the tensor count", index.tensors.size(), options, kMaxTensors);
   RequireSoundTensorList(index, store->bytes, options);
   index.artifact.metadata = [store] { return DcpPlainValues(*store); };
   index.artifact.checksums = [store] { return store->Checksums(); };

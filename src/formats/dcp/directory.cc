@@ -6,7 +6,8 @@
 #include <tuple>
 #include <utility>
 
-#include "formats/readers.h"
+#include "formats/dcp/dcp.h"
+#include "formats/safetensors/safetensors.h"
 #include "formats/shards/shards.h"
 #include "text/names.h"
 #include "text/text.h"
@@ -150,7 +151,7 @@ DcpStore OpenDcpStore(const Path& directory, const OpenOptions& options, Artifac
   std::error_code error;
   const std::vector<std::string> names = ListFileNames(directory, error);
   if (error) ThrowArtifactError(directory, "cannot list the directory: " + error.message());
-  artifact.format = "DCP";
+  artifact.format = kDcpFormat;
   if (std::any_of(names.begin(), names.end(), IsDcpSafetensorsName)) {
     return OpenDcpSafetensors(directory, names, options, artifact);
   }
@@ -176,7 +177,7 @@ DcpStore OpenDcpStore(const Path& directory, const OpenOptions& options, Artifac
   for (const FilePtr& file : artifact.files) store.bytes += file->size();
   for (Index& part : parts) {
     artifact.files.push_back(part.artifact.files.front());
-    const bool has_image = !part.artifact.format.empty();
+    const bool has_image = part.artifact.format == kSafetensorsFormat;
     store.AddFile(artifact.files.back(), has_image ? std::optional(std::move(part)) : std::nullopt);
   }
   NoteDcpLeftovers(store, metadata.files, names, artifact);

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "dtypes/dtype_table.h"
-#include "formats/index.h"
+#include "formats/limits.h"
 #include "formats/pickle/pickle.h"
 #include "formats/pytorch/rebuild.h"
 #include "formats/pytorch/walk_budget.h"
@@ -60,7 +60,7 @@ class DcpMetadataReader {
     const Value listed = fields.Find("state_dict_metadata");
     if (listed.is(Kind::kNone)) Malformed("it has no state_dict_metadata");
     RequireWithinLimit(region_.file->path(), "the count of entries", listed.entries().size() / 2,
-                       options_.max_tensors, "max_tensors");
+                       options_, kMaxTensors);
     ForEachEntry(fields.Find("storage_data"),
                  [&](Value index, Value info) { NoteStorage(index, info); });
     ForEachEntry(fields.Find("planner_data"),
@@ -160,8 +160,8 @@ class DcpMetadataReader {
   }
 
   void ReadKeyPath(Value path, DcpEntry& entry) {
-    RequireWithinLimit(region_.file->path(), "the depth of nesting", path.items().size(),
-                       options_.max_nesting, "max_nesting");
+    RequireWithinLimit(region_.file->path(), "the depth of nesting", path.items().size(), options_,
+                       kMaxNesting);
     for (const Value& key : path.items()) {
       budget_.Spend(WalkBudget::kPerEntry + key.size());
       if (const auto position = key.integer()) {

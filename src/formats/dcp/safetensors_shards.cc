@@ -11,7 +11,7 @@
 #include "formats/dcp/directory.h"
 #include "formats/expansion.h"
 #include "formats/json_text.h"
-#include "formats/readers.h"
+#include "formats/safetensors/safetensors.h"
 #include "formats/shards/shards.h"
 #include "text/text.h"
 

@@ -7,8 +7,9 @@
 #include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
 #include "formats/expansion.h"
+#include "formats/limits.h"
 #include "formats/pytorch/rebuild.h"
-#include "formats/readers.h"
+#include "formats/pytorch/torch_save.h"
 #include "io/inflate.h"
 #include "text/text.h"
 
@@ -137,8 +138,7 @@ Region DcpStore::Open(const DcpEntry& entry, const DcpChunk& chunk, const DcpBlo
       SaturatingSum(values, SaturatingProduct(blob.length, options.max_expansion));
   auto inflated = InflatedToEnd(Codec::kZstd, stored, most);
   if (!inflated) {
-    stored.Fail(Cat("it expands to more than ", ByteSize(most),
-                    "; if the file is sound, raise OpenOptions::max_expansion"));
+    ThrowOverLimit(stored, Cat("it expands to more than ", ByteSize(most)), kMaxExpansion);
   }
   return std::move(*inflated);
 }

@@ -8,7 +8,6 @@
 #include "dtypes/type_text.h"
 #include "formats/extents.h"
 #include "formats/gguf/byte_order.h"
-#include "formats/readers.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -76,7 +75,7 @@ StoredTensor LocateGgufTensor(const FilePtr& file, const GgufHeader& header, Ggu
 Index IndexGguf(const FilePtr& file, GgufHeader header, const OpenOptions& options) {
   Index index;
   index.artifact.path = file->path();
-  index.artifact.format = "GGUF";
+  index.artifact.format = kGgufFormat;
   index.artifact.files = {file};
   index.artifact.metadata = [file, options] { return ReadGgufMetadata(file, options); };
 

@@ -1,11 +1,20 @@
 // GGUF files, whole or split into parts named "model-00001-of-00003.gguf".
 #pragma once
 
+#include <string_view>
+
 #include "formats/gguf/header.h"
 #include "formats/index.h"
 #include "formats/shards/shard_names.h"
 
 namespace ckptest::detail {
+
+inline constexpr Format kGgufFormat = {"GGUF"};
+
+inline bool StartsAsGguf(std::string_view head) { return head.starts_with("GGUF"); }
+
+// One file, whether or not it is a part of a split.
+Index ReadGguf(const FilePtr& file, const OpenOptions& options);
 
 // One file's tensors, checked against its size.
 Index IndexGguf(const FilePtr& file, GgufHeader header, const OpenOptions& options);

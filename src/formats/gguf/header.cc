@@ -7,7 +7,7 @@
 
 #include "formats/extents.h"
 #include "formats/gguf/stream.h"
-#include "formats/index.h"
+#include "formats/limits.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -54,8 +54,7 @@ struct GgufArrayStart {
 };
 
 GgufArrayStart ReadGgufArrayStart(GgufStream& in, std::size_t depth) {
-  RequireWithinLimit(in.path(), "the depth of nested arrays", depth, in.options().max_nesting,
-                     "max_nesting");
+  RequireWithinLimit(in.path(), "the depth of nested arrays", depth, in.options(), kMaxNesting);
   const GgufArrayStart array{ReadGgufValueType(in), in.Read<std::uint64_t>()};
   in.RequireRoom(array.count, GgufValueBytes(array.type));
   return array;
@@ -122,8 +121,7 @@ std::uint64_t ReadGgufKeys(GgufStream& in, const Visit& visit) {
   in.NowReading("the counts of tensors and keys", "");
   const auto tensors = in.Read<std::uint64_t>();
   const auto keys = in.Read<std::uint64_t>();
-  RequireWithinLimit(in.path(), "the tensor count", tensors, in.options().max_tensors,
-                     "max_tensors");
+  RequireWithinLimit(in.path(), "the tensor count", tensors, in.options(), kMaxTensors);
   in.NowReading(Cat("the list of ", keys, " keys"), "");
   in.RequireRoom(keys, kGgufSmallestKey);
 
@@ -153,8 +151,7 @@ GgufTensorInfo ReadGgufTensorInfo(GgufStream& in, std::uint64_t number) {
   in.NowReading("tensor", info.name);
   const auto rank = in.Read<std::uint32_t>();
   if (rank > in.options().max_rank) {
-    RequireWithinLimit(in.path(), Cat("the rank of ", in.Subject()), rank, in.options().max_rank,
-                       "max_rank");
+    RequireWithinLimit(in.path(), Cat("the rank of ", in.Subject()), rank, in.options(), kMaxRank);
   }
   for (std::uint32_t i = 0; i < rank; ++i) info.shape.push_back(ReadGgufSize(in, "dimension"));
   std::reverse(info.shape.begin(), info.shape.end());

@@ -3,7 +3,7 @@
 #include <span>
 #include <utility>
 
-#include "formats/index.h"
+#include "formats/limits.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -64,7 +64,7 @@ void GgufStream::RefuseOverrun(std::uint64_t count, int item_bytes) const {
                                    ", before byte ", position_));
   }
   RequireWithinLimit(path(), Cat("the header's size in bytes, as far as ", Subject(), ","), needed,
-                     options_.max_header_bytes, "max_header_bytes");
+                     options_, kMaxHeaderBytes);
   ThrowArtifactError(path(), Cat("truncated inside its header, in ", Subject(), ": at least ",
                                  needed - file_->size(), " bytes short; every tensor is lost"));
 }

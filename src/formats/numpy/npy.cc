@@ -6,8 +6,8 @@
 #include <optional>
 #include <utility>
 
+#include "formats/limits.h"
 #include "formats/numpy/array.h"
-#include "formats/readers.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -126,8 +126,8 @@ StoredTensor ReadNpyTensor(const Region& npy, std::string name, const OpenOption
   const std::int64_t header_begin = version == 1 ? 10 : 12;
   const auto header_bytes =
       static_cast<std::int64_t>(LittleEndianValue(reader.View(8, header_begin - 8)));
-  RequireWithinLimit(npy.file->path(), "the .npy header's size in bytes", header_bytes,
-                     options.max_header_bytes, "max_header_bytes");
+  RequireWithinLimit(npy.file->path(), "the .npy header's size in bytes", header_bytes, options,
+                     kMaxHeaderBytes);
   const NpyHeader header = NpyHeaderParser(reader.View(header_begin, header_bytes), npy).Parse();
   if (!header.type || !header.fortran_order || !header.shape) {
     npy.Fail("the .npy header is damaged: it lacks descr, fortran_order or shape");
@@ -143,10 +143,10 @@ StoredTensor ReadNpyTensor(const Region& npy, std::string name, const OpenOption
 }  // namespace
 
 Index ReadNpy(const FilePtr& file, const OpenOptions& options) {
-  RequireWithinLimit(file->path(), "the tensor count", 1, options.max_tensors, "max_tensors");
+  RequireWithinLimit(file->path(), "the tensor count", 1, options, kMaxTensors);
   Index index;
   index.artifact.path = file->path();
-  index.artifact.format = "npy";
+  index.artifact.format = kNpyFormat;
   index.artifact.files = {file};
   index.tensors.push_back(
       ReadNpyTensor(Region::Whole(file), file->path().stem().string(), options));
@@ -157,11 +157,16 @@ bool IsNpyMember(const ZipMember& member) {
   return member.name.ends_with(kNpyExtension) && !member.name.starts_with("__MACOSX/");
 }
 
+bool IsNpz(const ZipArchive& zip) {
+  return zip.members().empty() ||
+         std::any_of(zip.members().begin(), zip.members().end(), IsNpyMember);
+}
+
 Index ReadNpz(ZipArchive& zip, const OpenOptions& options) {
   const FilePtr file = zip.region().file;
   RequireWithinLimit(file->path(), "the tensor count",
                      std::count_if(zip.members().begin(), zip.members().end(), IsNpyMember),
-                     options.max_tensors, "max_tensors");
+                     options, kMaxTensors);
   Index index;
   TensorsByMember held;
   for (const ZipMember& member : zip.members()) {
@@ -172,7 +177,7 @@ Index ReadNpz(ZipArchive& zip, const OpenOptions& options) {
     index.tensors.push_back(ReadNpyTensor(npy, std::move(name), options));
   }
   index.artifact.path = file->path();
-  index.artifact.format = "npz";
+  index.artifact.format = kNpzFormat;
   index.artifact.files = {file};
   index.artifact.checksums = [file, options, held = std::move(held)] {
     return ZipArchive(Region::Whole(file), options).Checksums(held);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "formats/expansion.h"
+#include "formats/limits.h"
 #include "text/text.h"
 
 namespace ckptest::detail::pickle {
@@ -25,8 +26,9 @@ Arena::Arena(Region source, const OpenOptions& options)
 void Arena::Charge(std::size_t bytes) {
   used_ += static_cast<std::int64_t>(bytes);
   if (used_ <= limit_) return;
-  source_.Fail(Cat("the pickle's objects need more than ", ByteSize(limit_),
-                   " of memory; if the file is sound, raise OpenOptions::max_header_bytes"));
+  ThrowOverLimit(source_,
+                 Cat("the pickle's objects need more than ", ByteSize(limit_), " of memory"),
+                 kMaxHeaderBytes);
 }
 
 void* Arena::Allocate(std::size_t bytes) {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <charconv>
 
+#include "formats/limits.h"
 #include "formats/pickle/pickle.h"
 #include "text/text.h"
 
@@ -100,8 +101,8 @@ void OperandReader::FailAtEnd(std::uint64_t wanted) const {
     source.Fail(Cat("truncated: the pickle stops after ", Count(source.size(), "byte"),
                     ", before its end"));
   }
-  source.Fail(Cat("the pickle is over the limit of ", Count(end_, "byte"),
-                  "; if the file is sound, raise OpenOptions::max_header_bytes"));
+  ThrowOverLimit(source, Cat("the pickle is over the limit of ", Count(end_, "byte")),
+                 kMaxHeaderBytes);
 }
 
 }  // namespace ckptest::detail::pickle

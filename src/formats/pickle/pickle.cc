@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "formats/index.h"
+#include "formats/limits.h"
 #include "formats/pickle/operands.h"
 #include "text/text.h"
 
@@ -280,8 +280,8 @@ Pickle Parse(const Region& source, const OpenOptions& options) {
 }
 
 Pickle ParseWhole(const Region& source, const OpenOptions& options) {
-  RequireWithinLimit(source.file->path(), "the pickle's size in bytes", source.size(),
-                     options.max_header_bytes, "max_header_bytes");
+  RequireWithinLimit(source.file->path(), "the pickle's size in bytes", source.size(), options,
+                     kMaxHeaderBytes);
   Pickle pickle = Parse(source, options);
   if (pickle.size != source.size()) {
     source.Fail(Cat("the pickle is damaged: it stops after ", Count(pickle.size), " of its ",

@@ -3,6 +3,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "formats/limits.h"
 #include "formats/pytorch/rebuild.h"
 #include "text/text.h"
 
@@ -22,7 +23,7 @@ class TensorCollector final : public TreeVisitor {
   void OnTensor(const TreePlace& place, pickle::Value value) override {
     if (std::ssize(index_.tensors) >= options_.max_tensors) {
       RequireWithinLimit(index_.artifact.path, "the tensor count so far", index_.tensors.size() + 1,
-                         options_.max_tensors, "max_tensors");
+                         options_, kMaxTensors);
     }
     const SavedTensor tensor = RebuildTensor(saved_, value, place.name, options_);
     TensorData data = TensorOf(tensor.array, saved_.region, place.name);

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "formats/expansion.h"
-#include "formats/readers.h"
+#include "formats/pytorch/torch_save.h"
 #include "text/text.h"
 
 namespace ckptest::detail {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "formats/index.h"
+#include "formats/limits.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -58,7 +58,7 @@ class ScriptSourceReader {
   void Keep(std::size_t bytes) {
     total_bytes_ += bytes;
     RequireWithinLimit(where_.file->path(), "the size of the TorchScript code", total_bytes_,
-                       options_.max_header_bytes, "max_header_bytes");
+                       options_, kMaxHeaderBytes);
   }
 
   const Region& where_;

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "formats/pytorch/contents.h"
-#include "formats/readers.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -14,10 +13,10 @@ WalkBudget BudgetFor(const SavedObject& saved, const OpenOptions& options) {
   return {saved.region.file->path(), saved.pickle.size, options};
 }
 
-Index StartTorchIndex(const FilePtr& file, std::string format) {
+Index StartTorchIndex(const FilePtr& file, Format format) {
   Index index;
   index.artifact.path = file->path();
-  index.artifact.format = std::move(format);
+  index.artifact.format = format;
   index.artifact.files = {file};
   return index;
 }
@@ -38,10 +37,12 @@ nlohmann::json TorchMetadata(const SavedObject& saved, const OpenOptions& option
 
 }  // namespace
 
+bool IsTorchZip(const ZipArchive& zip) { return FindTorchRoot(zip).has_value(); }
+
 Index ReadTorchZip(ZipArchive& zip, const OpenOptions& options) {
   const FilePtr file = zip.region().file;
   SavedObject saved = LoadZipped(zip, options);
-  Index index = StartTorchIndex(file, saved.is_script ? "TorchScript" : "torch.save");
+  Index index = StartTorchIndex(file, saved.is_script ? kTorchScriptFormat : kTorchSaveFormat);
   TensorsByMember held = AddSavedTensors(saved, "", options, index);
   if (saved.is_script && index.tensors.empty()) {
     // Freezing a module turns its weights into constants, which have no names.
@@ -62,7 +63,7 @@ Index ReadTorchZip(ZipArchive& zip, const OpenOptions& options) {
 
 Index ReadLegacyTorch(const FilePtr& file, const OpenOptions& options) {
   const SavedObject saved = LoadLegacy(Region::Whole(file), options);
-  Index index = StartTorchIndex(file, "legacy torch.save");
+  Index index = StartTorchIndex(file, kLegacyTorchFormat);
   AddSavedTensors(saved, "", options, index);
   RequireSoundTensorList(index, file->size(), options);
   if (saved.trailing_bytes > 0) {

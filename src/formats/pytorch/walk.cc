@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "formats/index.h"
+#include "formats/limits.h"
 #include "formats/pytorch/children.h"
 #include "formats/pytorch/rebuild.h"
 
@@ -91,7 +91,7 @@ class SavedObjectWalk {
   void Enter(const TreePlace& place, pickle::Value value) {
     if (std::ssize(frames_) >= options_.max_nesting) {
       RequireWithinLimit(saved_.region.file->path(), "the depth of nesting in the pickle",
-                         frames_.size() + 1, options_.max_nesting, "max_nesting");
+                         frames_.size() + 1, options_, kMaxNesting);
     }
     Frame frame = {ChildrenOf(saved_, value, budget_), value.identity(), name_.size() + 1,
                    place.in_metadata, place.in_state};

@@ -1,11 +1,14 @@
-// safetensors: a u64 length, that many bytes of JSON, then the tensors' bytes with no gaps.
+#include "formats/safetensors/safetensors.h"
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "dtypes/dtype_table.h"
 #include "formats/extents.h"
-#include "formats/readers.h"
+#include "formats/json_text.h"
+#include "formats/limits.h"
+#include "formats/non_checkpoints.h"
 #include "formats/safetensors/safetensors_header.h"
 #include "text/text.h"
 
@@ -22,8 +25,7 @@ std::int64_t ReadSafetensorsHeaderLength(const File& file, std::int64_t offset,
   }
   std::uint64_t length = 0;
   file.OpenCursor()->Read(offset, std::as_writable_bytes(std::span(&length, 1)));
-  RequireWithinLimit(file.path(), "the header's size in bytes", length, options.max_header_bytes,
-                     "max_header_bytes");
+  RequireWithinLimit(file.path(), "the header's size in bytes", length, options, kMaxHeaderBytes);
   if (std::cmp_greater(length, available)) {
     ThrowArtifactError(file.path(),
                        Cat("truncated inside its header, which is ", length - available,
@@ -110,6 +112,17 @@ StoredTensor LocateSafetensor(const FilePtr& file, SafetensorsEntry& entry, DTyp
 
 }  // namespace
 
+// There is no magic, and the length can spell another format's. What sets it apart is that the
+// length's upper half is zero, and that JSON follows, perhaps after much padding.
+bool StartsAsSafetensors(std::string_view head) {
+  if (head.size() <= 8 || head.substr(4, 4) != std::string_view("\0\0\0\0", 4)) return false;
+  return StartsAsJsonObject(Cat(head.substr(8), '{'));
+}
+
+bool ResemblesSafetensors(std::string_view head) {
+  return head.size() > 8 && head.substr(8).starts_with("{\"") && !LooksLikeText(head.substr(0, 8));
+}
+
 Index ReadSafetensorsAt(const FilePtr& file, std::int64_t offset, const OpenOptions& options) {
   const std::int64_t length = ReadSafetensorsHeaderLength(*file, offset, options);
   const std::int64_t data_start = offset + kSafetensorsLengthBytes + length;
@@ -129,7 +142,7 @@ Index ReadSafetensorsAt(const FilePtr& file, std::int64_t offset, const OpenOpti
 
   Index index;
   index.artifact.path = file->path();
-  index.artifact.format = "safetensors";
+  index.artifact.format = kSafetensorsFormat;
   index.artifact.files = {file};
   index.artifact.metadata = [pairs = std::move(header.metadata)] { return nlohmann::json(pairs); };
   index.tensors.reserve(entries.size());

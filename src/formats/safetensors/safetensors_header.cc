@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "formats/extents.h"
-#include "formats/index.h"
 #include "formats/json_text.h"
+#include "formats/limits.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -98,8 +98,8 @@ class SafetensorsHeaderSax final : public nlohmann::json::json_sax_t {
       if (std::exchange(had_metadata_, true)) ThrowArtifactError(path_, "duplicate __metadata__");
       return;
     }
-    RequireWithinLimit(path_, "the tensor count", header_.entries.size() + 1, options_.max_tensors,
-                       "max_tensors");
+    RequireWithinLimit(path_, "the tensor count", header_.entries.size() + 1, options_,
+                       kMaxTensors);
     header_.entries.emplace_back().name = name;
     seen_ = {};
     offsets_ = 0;
@@ -119,7 +119,7 @@ class SafetensorsHeaderSax final : public nlohmann::json::json_sax_t {
     shape.push_back(extent);
     if (std::ssize(shape) <= options_.max_rank) return;
     RequireWithinLimit(path_, Cat("the rank read so far of ", Quoted(entry().name)), shape.size(),
-                       options_.max_rank, "max_rank");
+                       options_, kMaxRank);
   }
 
   void FinishEntry() {
@@ -133,8 +133,7 @@ class SafetensorsHeaderSax final : public nlohmann::json::json_sax_t {
 
   bool Descend(bool is_expected) {
     if (!is_expected) OtherValue();
-    RequireWithinLimit(path_, "the depth of the header's nesting", ++depth_, options_.max_nesting,
-                       "max_nesting");
+    RequireWithinLimit(path_, "the depth of the header's nesting", ++depth_, options_, kMaxNesting);
     return true;
   }
 
@@ -182,7 +181,7 @@ SafetensorsHeader ParseSafetensorsHeader(std::string_view text, const Path& path
   if (std::ssize(text) / kShortestEntry > options.max_tensors) {
     const bool has_metadata = text.find(kSafetensorsMetadataKey) != text.npos;
     const std::int64_t tensors = std::max<std::int64_t>(MostKeysAtDepth(text, 1) - has_metadata, 0);
-    RequireWithinLimit(path, "the tensor count", tensors, options.max_tensors, "max_tensors");
+    RequireWithinLimit(path, "the tensor count", tensors, options, kMaxTensors);
   }
   SafetensorsHeader header;
   SafetensorsHeaderSax sax(header, path, options);

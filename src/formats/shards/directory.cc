@@ -5,10 +5,12 @@
 #include <set>
 #include <utility>
 
+#include "formats/dcp/dcp.h"
 #include "formats/detect.h"
+#include "formats/format_table.h"
 #include "formats/gguf/gguf.h"
 #include "formats/non_checkpoints.h"
-#include "formats/readers.h"
+#include "formats/pytorch/torch_save.h"
 #include "formats/shards/shards.h"
 #include "text/findings.h"
 #include "text/names.h"
@@ -42,11 +44,10 @@ std::optional<WeightsKind> KindOfFile(const Path& path) {
   } catch (const ArtifactError&) {
     return claimed;
   }
-  const std::optional<Format> format = DetectFormat(head);
-  if (format == Format::kSafetensors) return WeightsKind::kSafetensors;
-  if (format == Format::kGguf) return WeightsKind::kGguf;
-  if (format == Format::kNpy) return WeightsKind::kNumPy;
-  if (format == Format::kZip || format == Format::kLegacyTorch) {
+  if (const FormatRow* row = FormatByHead(head); row != nullptr && row->is_read()) {
+    return KindByExtension(row->names.front());
+  }
+  if (StartsAsZip(head)) {
     return claimed == WeightsKind::kNumPy ? WeightsKind::kNumPy : WeightsKind::kPyTorch;
   }
   // Tokenizers, datasets and other runtimes use ".bin" too.

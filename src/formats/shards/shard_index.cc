@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "formats/json_text.h"
+#include "formats/limits.h"
 #include "formats/non_checkpoints.h"
 #include "formats/shards/shards.h"
 #include "text/findings.h"
@@ -39,12 +40,12 @@ std::string CheckedShardName(const Path& index_path, const std::string& name) {
 }
 
 nlohmann::json ReadShardIndexJson(const File& file, const OpenOptions& options) {
-  RequireWithinLimit(file.path(), "the index's size in bytes", file.size(),
-                     options.max_header_bytes, "max_header_bytes");
+  RequireWithinLimit(file.path(), "the index's size in bytes", file.size(), options,
+                     kMaxHeaderBytes);
   const std::string text = ReadString(file, 0, file.size());
   if (std::ssize(text) > options.max_tensors) {
-    RequireWithinLimit(file.path(), "the tensor count", MostKeysAtDepth(text, 2),
-                       options.max_tensors, "max_tensors");
+    RequireWithinLimit(file.path(), "the tensor count", MostKeysAtDepth(text, 2), options,
+                       kMaxTensors);
   }
   return ParseJson(text, file.path(), options);
 }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "formats/detect.h"
+#include "formats/limits.h"
 #include "io/parallel.h"
 #include "text/findings.h"
 #include "text/names.h"
@@ -113,7 +114,7 @@ std::vector<Index> ReadShards(const Path& path, const Path& folder,
       problems[i].cause = CauseWithoutPath(error, shard_path);
     }
     RequireWithinLimit(path, "the tensor count of the shards read so far",
-                       tensors += shards[i].tensors.size(), options.max_tensors, "max_tensors");
+                       tensors += shards[i].tensors.size(), options, kMaxTensors);
   });
   RefuseBadShards(path, names, problems);
   return shards;

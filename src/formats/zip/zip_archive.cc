@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "formats/expansion.h"
-#include "formats/index.h"
+#include "formats/limits.h"
 #include "io/inflate.h"
 #include "text/text.h"
 
@@ -124,14 +124,12 @@ void ZipArchive::ReadDirectory() {
         "the zip directory is not where it should be: bytes were lost or added before it");
   }
   const Path& path = region().file->path();
-  RequireWithinLimit(path, "the size of the zip directory", place.size, options_.max_header_bytes,
-                     "max_header_bytes");
+  RequireWithinLimit(path, "the size of the zip directory", place.size, options_, kMaxHeaderBytes);
   if (place.entries < 0 || place.entries > place.size / kZipEntryBytes) {
     region().Fail("the zip directory is damaged: it counts more members than it has room for");
   }
   if (place.entries - kZipMembersBesideTensors > options_.max_tensors) {
-    RequireWithinLimit(path, "the count of zip members", place.entries, options_.max_tensors,
-                       "max_tensors");
+    RequireWithinLimit(path, "the count of zip members", place.entries, options_, kMaxTensors);
   }
   directory_ = place.size <= 1024 ? std::string(reader_.View(place.offset, place.size))
                                   : ReadString(*region().bytes, place.offset, place.size);
@@ -214,7 +212,7 @@ Region ZipArchive::Open(const ZipMember& member) {
 std::string ZipArchive::Read(const ZipMember& member) {
   if (member.size > options_.max_header_bytes) {
     RequireWithinLimit(region().file->path(), "the size of " + ZipMemberText(member), member.size,
-                       options_.max_header_bytes, "max_header_bytes");
+                       options_, kMaxHeaderBytes);
   }
   if (member.method != kZipStored) return ReadString(*Open(member).bytes, 0, member.size);
   return std::string(reader_.View(DataOffset(member), member.size));

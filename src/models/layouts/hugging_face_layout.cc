@@ -7,6 +7,7 @@
 
 #include "ckptest/layout.h"
 #include "dtypes/type_text.h"
+#include "formats/gguf/gguf.h"
 #include "models/layouts/architectures.h"
 #include "tensor/data.h"
 #include "text/text.h"
@@ -176,7 +177,7 @@ class LayoutRestorer {
 Checkpoint InHuggingFaceLayout(const Checkpoint& gguf) {
   using namespace detail;
   const CheckpointData& data = DataOf(gguf);
-  if (data.artifacts.empty() || data.artifacts[0]->format != "GGUF") {
+  if (data.artifacts.empty() || data.artifacts[0]->format != kGgufFormat) {
     throw UsageError("InHuggingFaceLayout needs a GGUF file, or a view of one, for its metadata");
   }
   std::vector<CheckpointEntry> entries = LayoutRestorer(*data.artifacts[0]).Restore(data.entries);

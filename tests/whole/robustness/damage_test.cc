@@ -84,7 +84,8 @@ class Damage : public ::testing::Test {
 TEST_F(Damage, EveryFormatIsTried) {
   std::set<std::string> formats;
   for (const Victim& victim : victims_) {
-    formats.insert(detail::DataOf(Checkpoint::Open(victim.checkpoint)).artifacts.front()->format);
+    formats.emplace(
+        detail::DataOf(Checkpoint::Open(victim.checkpoint)).artifacts.front()->format.name);
   }
   EXPECT_THAT(formats,
               ::testing::IsSupersetOf({"safetensors", "GGUF", "torch.save", "legacy torch.save",
