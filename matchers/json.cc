@@ -86,7 +86,7 @@ bool IsJsonInteger(const nlohmann::json& value, std::int64_t min, std::uint64_t 
   return number >= min && std::cmp_less_equal(number, max);
 }
 
-bool IsJsonFloat(const nlohmann::json& value, int digits, long double max) {
+bool IsJsonFloat(const nlohmann::json& value, int digits, double max) {
   if (value.is_number_float()) {
     const double size = std::abs(value.get<double>());
     const bool vanishes = digits == std::numeric_limits<float>::digits && size > 0 &&

@@ -51,7 +51,7 @@ void PrintJsonBriefly(const nlohmann::json& value, std::ostream* out);
 // Whether it is a number with no fraction, from `min` to `max`.
 bool IsJsonInteger(const nlohmann::json& value, std::int64_t min, std::uint64_t max);
 // Whether it is a number that a float with this precision and range can stand for.
-bool IsJsonFloat(const nlohmann::json& value, int digits, long double max);
+bool IsJsonFloat(const nlohmann::json& value, int digits, double max);
 
 // Whether nlohmann's conversion to T, if it succeeds, loses nothing.
 template <class T>
@@ -63,7 +63,9 @@ bool JsonFits(const nlohmann::json& value) {
   } else if constexpr (std::integral<T>) {
     return IsJsonInteger(value, Limits::min(), Limits::max());
   } else if constexpr (std::floating_point<T>) {
-    return IsJsonFloat(value, Limits::digits, Limits::max());
+    // JSON numbers are read as doubles, so a wider type holds them all.
+    using Narrower = std::conditional_t<(sizeof(T) < sizeof(double)), T, double>;
+    return IsJsonFloat(value, Limits::digits, std::numeric_limits<Narrower>::max());
   } else if constexpr (requires { std::tuple_size<T>::value; }) {
     return [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
       return value.is_array() && value.size() == sizeof...(kIndex) &&

@@ -16,19 +16,19 @@ constexpr std::int64_t kShortestZeroRun = 8;
 constexpr double kCertain = 1e6;  // A DamageScore that outweighs any gap.
 
 // The root mean square error in the quieter parts of the glance: the noise under any damage.
-long double NoiseFloor(const Sample& glance) {
+double NoiseFloor(const Sample& glance) {
   const std::size_t length = std::clamp<std::size_t>(glance.size() / 4, 1, Inquiry::kGlanceRun);
-  std::vector<long double> levels;
+  std::vector<WideFloat> levels;
   for (std::size_t first = 0; first + length <= glance.size(); first += length) {
     const PairSums sums = SumsOf(glance.Part(first, length));
     if (sums.finite() && sums.reference_squares > 0) levels.push_back(sums.diff_squares / length);
   }
   if (levels.empty()) return 0;
   std::ranges::sort(levels);
-  return std::sqrt(levels[levels.size() / 8]);
+  return static_cast<double>(Sqrt(levels[levels.size() / 8]));
 }
 
-DamageScore ScoreAgainstNoise(long double noise) {
+DamageScore ScoreAgainstNoise(double noise) {
   return [noise](double actual, double reference) {
     const double error = std::abs(actual - reference);
     if (!std::isfinite(error) || (noise == 0 && error > 0)) return kCertain;
@@ -65,9 +65,9 @@ class RunSearch {
     if (worst.actual == 0) {
       if (auto run = ZerosAbout(worst.position)) return run;
     }
-    const long double noise = NoiseFloor(inquiry_.Glance());
+    const double noise = NoiseFloor(inquiry_.Glance());
     const DamageScore score = ScoreAgainstNoise(noise);
-    if (total_.finite() && noise * noise > kRemainingSquares * inquiry_.mean_square_error()) {
+    if (total_.finite() && Square(noise) > kRemainingSquares * inquiry_.mean_square_error()) {
       return std::nullopt;
     }
     const std::int64_t gap = std::min<std::int64_t>(size_ / 128, 4096);
@@ -118,7 +118,7 @@ class RunSearch {
   // a sample gives the figure; unless the damage is so huge that more could hide in its rounding.
   PairSums MeasureRest(DamagedRun& run) {
     const PairSums by_subtraction = TotalWithout(run.inside);
-    const long double resolution = 1e-3L * run.inside.diff_squares;
+    const WideFloat resolution = 1e-3 * run.inside.diff_squares;
     if (by_subtraction.diff_squares >= resolution) return by_subtraction;
     if (resolution > by_subtraction.reference_squares / 100 && sampler_.ReachesAll() &&
         CanAffordToRead(size_)) {
@@ -143,7 +143,7 @@ class RunSearch {
   bool StandsOut(const DamagedRun& run, const PairSums& rest) {
     const PairSums& inside = run.inside;
     if (!inside.finite() || rest.diff_squares == 0) return true;
-    const long double noise = rest.diff_squares / rest.count;
+    const WideFloat noise = rest.diff_squares / rest.count;
     if (inside.diff_squares < 25 * noise * inside.count) return false;
     if (inside.count < 8 && inside.diff_squares < 32 * noise * size_) return false;
     if (inside.count > 2 * kMaxBlockValues) return true;
@@ -154,7 +154,7 @@ class RunSearch {
   }
 
   std::optional<DamagedRun> Verify(DamagedRun run) {
-    const long double needed = total_.finite() ? (1 - kRemainingSquares) * total_.diff_squares : 0;
+    const WideFloat needed = total_.finite() ? (1 - kRemainingSquares) * total_.diff_squares : 0;
     if (run.stretch.length() * total_.max_abs * total_.max_abs < needed) return std::nullopt;
     if (!CanAffordToRead(run.stretch.length())) return std::nullopt;
     run.inside = Measure(run.stretch);

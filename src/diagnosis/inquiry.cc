@@ -24,7 +24,7 @@ Inquiry::Inquiry(const Suspect& suspect)
 // What the comparison skipped is equal on both sides, so only its norm is unknown.
 void Inquiry::EstimateSkippedValues() {
   const PairSums seen = SumsOf(Proof());
-  const long double squares = seen.reference_squares / seen.count * (size() - sums_.count);
+  const WideFloat squares = seen.reference_squares / seen.count * (size() - sums_.count);
   sums_.actual_squares += squares;
   sums_.reference_squares += squares;
   sums_.dot += squares;
@@ -85,8 +85,7 @@ Positions Inquiry::TiledProofPositions() const {
 }
 
 bool Inquiry::Screen(const UndoValue& undo) {
-  const ActualAndReference found = {static_cast<double>(worst().actual),
-                                    static_cast<double>(worst().reference)};
+  const ActualAndReference found = {worst().actual.nearest(), worst().reference.nearest()};
   Trial on_worst;
   on_worst.Add(found, undo(found));
   return on_worst.Promising() && TryOnSample(Glance(), undo).Promising();
@@ -97,7 +96,7 @@ std::optional<Diagnosis> Inquiry::Conclude(Cause cause, const std::string& what,
   if (!trial.Convincing()) return std::nullopt;
   // If the sample is much sounder than the whole, something else is wrong where it did not look.
   const PairSums& seen = trial.before();
-  if (seen.diff_squares / seen.count < 0.6L * mean_square_error()) return std::nullopt;
+  if (seen.diff_squares / seen.count < 0.6 * mean_square_error()) return std::nullopt;
   const std::string remainder = RemainderText(trial.after().distance(), seen.count < size());
   return Diagnosis{cause, Cat(what, "; undone, ", remainder)};
 }

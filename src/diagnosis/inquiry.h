@@ -10,6 +10,7 @@
 #include "diagnosis/diagnose.h"
 #include "diagnosis/sampler.h"
 #include "diagnosis/trial.h"
+#include "measure/wide_float.h"
 
 namespace ckptest::detail {
 
@@ -25,7 +26,7 @@ class Inquiry {
 
   // Of the whole pair; or, if it is misshapen, of a sample of its values in stored order.
   const PairSums& sums() const { return sums_; }
-  long double mean_square_error() const { return sums_.diff_squares / sums_.count; }
+  WideFloat mean_square_error() const { return sums_.diff_squares / sums_.count; }
 
   // The first value that is not finite, or else the one with the largest error. Whatever the cause
   // is, it must explain this one.

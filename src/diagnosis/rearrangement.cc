@@ -15,8 +15,8 @@ struct Contender {
   const Rearrangement* candidate;
   std::int64_t width;
   std::int64_t anchor = 0;  // A position with a large error, which it explains.
-  long double before = 0;   // The squared errors at the positions that it has been tried on.
-  long double after = 0;
+  WideFloat before = 0;     // The squared errors at the positions that it has been tried on.
+  WideFloat after = 0;
 
   std::int64_t SourceOf(std::int64_t position) const {
     return candidate->source(position / width) * width + position % width;
@@ -24,9 +24,7 @@ struct Contender {
   std::int64_t part_values() const { return candidate->part_elements * width; }
 };
 
-long double SquaredGap(long double left, long double right) {
-  return (left - right) * (left - right);
-}
+WideFloat SquaredGap(WideFloat left, WideFloat right) { return Square(left - right); }
 
 // A robust standard deviation: a few outliers do not move it.
 double TypicalSpread(std::vector<double> values) {
@@ -45,7 +43,7 @@ std::vector<ValuePair> AnchorChoices(Inquiry& inquiry) {
     pairs.push_back({sample.positions[i], sample.actual[i], sample.reference[i]});
   }
   std::ranges::stable_sort(pairs, std::greater(), [](const ValuePair& pair) {
-    return SquaredGap(pair.actual, pair.reference);
+    return Square(pair.actual - pair.reference);
   });
   return pairs;
 }
@@ -72,8 +70,9 @@ std::vector<Contender> ExplainAnchor(Inquiry& inquiry,
   std::vector<Contender> contenders;
   for (std::size_t i = 0; i < entrants.size(); ++i) {
     const auto& [contender, anchor] = entrants[i];
-    const long double error = SquaredGap(anchor.actual, anchor.reference);
-    if (SquaredGap(anchor.actual, values[i]) <= error / 16) contenders.push_back(contender);
+    const WideFloat error = SquaredGap(anchor.actual.nearest(), anchor.reference.nearest());
+    if (SquaredGap(anchor.actual.nearest(), values[i]) <= error / 16)
+      contenders.push_back(contender);
   }
   return contenders;
 }
@@ -114,7 +113,7 @@ void PlayRound(Inquiry& inquiry, std::vector<Contender>& contenders, std::int64_
     owners[i]->after += SquaredGap(found.actual[i], moved[i]);
   }
   // The slack keeps the right one in, when its first few values happen to be near their neighbours.
-  const long double slack = inquiry.mean_square_error();
+  const WideFloat slack = inquiry.mean_square_error();
   const auto share = [&](const Contender& each) { return each.after / (each.before + slack); };
   std::erase_if(contenders, [&](const Contender& each) { return !(share(each) <= 0.5); });
   std::ranges::stable_sort(contenders, {}, share);
@@ -138,8 +137,8 @@ Undoing UndoOnSample(Inquiry& inquiry, const Contender& contender, const Sample&
     sources.push_back(source);
   }
   const std::vector<double> moved = reference.At(sources);
-  std::map<std::int64_t, long double> gains;
-  const auto gain_at = [&](std::size_t i) -> long double& {
+  std::map<std::int64_t, WideFloat> gains;
+  const auto gain_at = [&](std::size_t i) -> WideFloat& {
     return gains[sample.positions[i] / contender.part_values()];
   };
   for (std::size_t j = 0; j < usable.size(); ++j) {
@@ -213,8 +212,7 @@ bool MayBeRearranged(Inquiry& inquiry) {
   const PairSums& sums = inquiry.sums();
   if (!sums.finite()) return false;
   // Moving values keeps the norm, so the gap between the norms would remain.
-  const long double gap =
-      SquaredGap(std::sqrt(sums.actual_squares), std::sqrt(sums.reference_squares));
+  const WideFloat gap = SquaredGap(Sqrt(sums.actual_squares), Sqrt(sums.reference_squares));
   if (gap > kRemainingSquares * sums.diff_squares) return false;
   // Among more than a few values that moved, one lands far from the value that it replaces.
   return inquiry.size() <= 256 || sums.max_abs >= TypicalSpread(inquiry.Glance().reference);

@@ -14,9 +14,9 @@ double BestFactor(const PairSums& sums) {
 // Whether the part of the error that lies along the reference is most of it.
 bool FactorMayExplain(const PairSums& sums) {
   if (!sums.finite() || sums.reference_squares == 0) return false;
-  const long double excess = BestFactor(sums) - 1;
+  const double excess = BestFactor(sums) - 1;
   return std::abs(sums.distance().cos) >= 0.9 &&
-         excess * excess * sums.reference_squares >= (1 - kRemainingSquares) * sums.diff_squares;
+         Square(excess) * sums.reference_squares >= (1 - kRemainingSquares) * sums.diff_squares;
 }
 
 Trial TryFactor(const Sample& sample, double factor) {

@@ -8,7 +8,7 @@ namespace ckptest::detail {
 namespace {
 
 double MeanOffset(const Sample& sample) {
-  long double total = 0;
+  WideFloat total = 0;
   for (std::size_t i = 0; i < sample.size(); ++i) total += sample.actual[i] - sample.reference[i];
   return static_cast<double>(total / sample.size());
 }
@@ -23,7 +23,7 @@ Trial TryOffset(const Sample& sample, double offset) {
 // For values that are nearly constant, an offset and a factor do nearly the same.
 bool FactorFitsBetter(const Trial& trial, double margin) {
   const PairSums& found = trial.before();
-  const long double left_by_factor =
+  const WideFloat left_by_factor =
       found.actual_squares - found.dot * found.dot / found.reference_squares;
   return trial.after().diff_squares > 0 && left_by_factor < margin * trial.after().diff_squares;
 }
@@ -32,8 +32,8 @@ bool FactorFitsBetter(const Trial& trial, double margin) {
 
 std::optional<Diagnosis> FindShifted(Inquiry& inquiry) {
   if (!inquiry.sums().finite()) return std::nullopt;
-  const long double glimpsed = MeanOffset(inquiry.Glance());
-  if (glimpsed * glimpsed < inquiry.mean_square_error() / 2) return std::nullopt;
+  const double glimpsed = MeanOffset(inquiry.Glance());
+  if (Square(glimpsed) < inquiry.mean_square_error() / 2) return std::nullopt;
 
   const double offset = MeanOffset(inquiry.Proof());
   const Trial trial = TryOffset(inquiry.Proof(), offset);

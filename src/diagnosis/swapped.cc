@@ -17,7 +17,7 @@ constexpr std::int64_t kCostToMake = 4'000;  // A MapTensors callback may do any
 struct Lookalike {
   std::string name;
   Tensor tensor;
-  long double error;  // Squared, over the fingerprint.
+  WideFloat error;  // Squared, over the fingerprint.
 };
 
 Trial TryOtherReference(const Sample& sample, const Tensor& other) {
@@ -37,10 +37,10 @@ Trial TryOtherReference(const Sample& sample, const Tensor& other) {
 Sample Fingerprint(const Sample& glance) {
   const std::size_t length = std::min<std::size_t>(Inquiry::kGlanceRun, glance.size());
   Sample best;
-  long double largest = -1;
+  WideFloat largest = -1;
   for (std::size_t first = 0; first + length <= glance.size(); first += length) {
     Sample run = glance.Part(first, length);
-    const long double error = SumsOf(run).diff_squares;
+    const WideFloat error = SumsOf(run).diff_squares;
     if (error > largest) best = std::move(run);
     largest = std::max(largest, error);
   }

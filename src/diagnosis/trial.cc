@@ -18,32 +18,10 @@ double ErrorOf(ActualAndReference pair) {
 
 }  // namespace
 
-void AddPair(PairSums& sums, ActualAndReference pair, std::int64_t position) {
-  const long double actual = pair.actual;
-  const long double reference = pair.reference;
-  ++sums.count;
-  if (!std::isfinite(pair.actual) || !std::isfinite(pair.reference)) {
-    if (sums.finite()) sums.first_nonfinite = {position, actual, reference};
-    sums.actual_nonfinite += !std::isfinite(pair.actual);
-    sums.reference_nonfinite += !std::isfinite(pair.reference);
-    return;
-  }
-  const long double error = std::abs(actual - reference);
-  sums.diff_squares += error * error;
-  sums.actual_squares += actual * actual;
-  sums.reference_squares += reference * reference;
-  sums.dot += actual * reference;
-  sums.reference_max_abs = std::max(sums.reference_max_abs, std::abs(pair.reference));
-  if (error > sums.max_abs) {
-    sums.max_abs = error;
-    sums.worst = {position, actual, reference};
-  }
-}
-
 PairSums SumsOf(const Sample& sample) {
   PairSums sums;
   for (std::size_t i = 0; i < sample.size(); ++i) {
-    AddPair(sums, {sample.actual[i], sample.reference[i]}, sample.positions[i]);
+    sums.Add({sample.positions[i], sample.actual[i], sample.reference[i]});
   }
   return sums;
 }
@@ -60,8 +38,8 @@ void Trial::Add(ActualAndReference found, ActualAndReference undone) {
   closer_ += ErrorOf(undone) < ErrorOf(found);
   farther_ += ErrorOf(undone) > ErrorOf(found);
   if (std::isinf(undone.actual) && ErrorOf(undone) == 0) undone = {0, 0};
-  AddPair(before_, found);
-  AddPair(after_, undone);
+  before_.Add({0, found.actual, found.reference});
+  after_.Add({0, undone.actual, undone.reference});
   actual_sum_ += undone.actual;
   reference_sum_ += undone.reference;
 }
@@ -76,22 +54,22 @@ bool Trial::Convincing() const {
   if (!Promising() || freedom <= 0 || closer_ < 2 * farther_) return false;
   // A wrong guess shrinks n independent errors to a share s with a chance of about s to the n. The
   // bar is high since one diagnosis makes thousands of guesses.
-  constexpr long double kChance = 1e-9L;
-  const long double allowed = std::pow(kChance, 2.0L / freedom) * before_.diff_squares;
+  constexpr double kChance = 1e-9;
+  const WideFloat allowed = std::pow(kChance, 2.0 / freedom) * before_.diff_squares;
   return (!before_.finite() || after_.diff_squares <= allowed) && IsRecognisable(after_.distance());
 }
 
 bool Trial::KeepsPattern() const {
-  const long double count = after_.count;
-  const long double actual = after_.actual_squares - actual_sum_ * actual_sum_ / count;
-  const long double reference = after_.reference_squares - reference_sum_ * reference_sum_ / count;
-  const long double shared = after_.dot - actual_sum_ * reference_sum_ / count;
-  const bool varies = reference > 1e-12L * after_.reference_squares && actual > 0;
-  return varies && shared >= 0.8L * std::sqrt(actual * reference);
+  const WideFloat count = after_.count;
+  const WideFloat actual = after_.actual_squares - actual_sum_ * actual_sum_ / count;
+  const WideFloat reference = after_.reference_squares - reference_sum_ * reference_sum_ / count;
+  const WideFloat shared = after_.dot - actual_sum_ * reference_sum_ / count;
+  const bool varies = reference > 1e-12 * after_.reference_squares && actual > 0;
+  return varies && shared >= 0.8 * Sqrt(actual * reference);
 }
 
 bool Trial::ReferenceIsFlat() const {
-  return reference_sum_ * reference_sum_ >= 0.98L * after_.count * after_.reference_squares;
+  return reference_sum_ * reference_sum_ >= 0.98 * after_.count * after_.reference_squares;
 }
 
 bool Trial::OutweighsDrift() const {

@@ -7,6 +7,7 @@
 
 #include "diagnosis/sampler.h"
 #include "measure/pair_sums.h"
+#include "measure/wide_float.h"
 
 namespace ckptest::detail {
 
@@ -18,8 +19,6 @@ struct ActualAndReference {
   double reference;
 };
 
-// Adds one position to the sums, as the comparison's kernels do for many.
-void AddPair(PairSums& sums, ActualAndReference pair, std::int64_t position = 0);
 PairSums SumsOf(const Sample& sample);
 
 // Whether what remains is still recognisably the reference: cos is 0.9 or more.
@@ -57,8 +56,8 @@ class Trial {
   int fitted_;
   PairSums before_;
   PairSums after_;
-  long double actual_sum_ = 0;  // Once undone.
-  long double reference_sum_ = 0;
+  WideFloat actual_sum_ = 0;  // Once undone.
+  WideFloat reference_sum_ = 0;
   std::int64_t closer_ = 0;
   std::int64_t farther_ = 0;
 };

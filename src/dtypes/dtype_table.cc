@@ -158,10 +158,10 @@ void Decode(DType dtype, const std::byte* in, std::span<double> out) {
   if (!out.empty()) info.to_double(in, std::ssize(out) / info.block_values, out.data());
 }
 
-void Decode(DType dtype, const std::byte* in, std::span<long double> out) {
+void Decode(DType dtype, const std::byte* in, std::span<ExactValue> out) {
   if (dtype == DType::kI64) return DecodeNative<std::int64_t>(in, std::ssize(out), out.data());
   if (dtype == DType::kU64) return DecodeNative<std::uint64_t>(in, std::ssize(out), out.data());
-  DecodeThrough<double>(dtype, in, out, DecodeNative<double, long double>);
+  DecodeThrough<double>(dtype, in, out, DecodeNative<double, ExactValue>);
 }
 
 }  // namespace detail

@@ -10,6 +10,7 @@
 
 #include "ckptest/dtype.h"
 #include "ckptest/tensor.h"
+#include "dtypes/exact_value.h"
 
 namespace ckptest::detail {
 
@@ -49,7 +50,6 @@ std::optional<std::int64_t> StorageBytes(DType dtype, const Shape& shape);
 // Decode as many values as `out` holds, a whole number of blocks. The first needs Info().to_float.
 void Decode(DType dtype, const std::byte* in, std::span<float> out);
 void Decode(DType dtype, const std::byte* in, std::span<double> out);
-void Decode(DType dtype, const std::byte* in,
-            std::span<long double> out);  // Exact for I64 and U64.
+void Decode(DType dtype, const std::byte* in, std::span<ExactValue> out);
 
 }  // namespace ckptest::detail

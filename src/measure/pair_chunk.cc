@@ -16,32 +16,6 @@ bool EscapesUnderflow(double max_abs, double floor) { return max_abs == 0 || max
 
 bool IsWiderThanDouble(DType dtype) { return dtype == DType::kI64 || dtype == DType::kU64; }
 
-void AddExactly(const ValuePair& pair, PairSums& sums) {
-  const long double a = pair.actual;
-  const long double r = pair.reference;
-  if (std::isfinite(r)) {
-    sums.reference_max_abs = std::max(sums.reference_max_abs, static_cast<double>(std::abs(r)));
-  }
-  if (!std::isfinite(a) || !std::isfinite(r)) {
-    const bool differ = a != r && !(std::isnan(a) && std::isnan(r));
-    if (sums.finite() || (differ && !sums.nonfinite_differ)) {
-      sums.first_nonfinite = pair;
-      sums.nonfinite_differ = differ;
-    }
-    sums.actual_nonfinite += std::isfinite(a) ? 0 : 1;
-    sums.reference_nonfinite += std::isfinite(r) ? 0 : 1;
-    return;
-  }
-  sums.diff_squares += (a - r) * (a - r);
-  sums.actual_squares += a * a;
-  sums.reference_squares += r * r;
-  sums.dot += a * r;
-  if (std::abs(a - r) > sums.max_abs) {
-    sums.max_abs = std::abs(a - r);
-    sums.worst = pair;
-  }
-}
-
 }  // namespace
 
 PairChunk::PairChunk(DType actual, DType reference, const Chunk& chunk)
@@ -73,14 +47,14 @@ void PairChunk::AddRun(std::int64_t first, std::int64_t count, Range& range) {
   if (!lanes) lanes = TryF64(first, count);
 
   PairSums& sums = range.sums;
-  const long double max_before = sums.max_abs;
+  const WideFloat max_before = sums.max_abs;
   if (lanes) {
     sums.count += count;
     sums.diff_squares += lanes->diff_squares;
     sums.actual_squares += lanes->actual_squares;
     sums.reference_squares += lanes->reference_squares;
     sums.dot += lanes->dot;
-    sums.max_abs = std::max<long double>(sums.max_abs, lanes->max_abs);
+    sums.max_abs = std::max<WideFloat>(sums.max_abs, lanes->max_abs);
     sums.reference_max_abs = std::max(sums.reference_max_abs, lanes->reference_max_abs);
   } else {
     sums.Merge(SumExactly(first, count));
@@ -132,17 +106,16 @@ PairSums PairChunk::SumExactly(std::int64_t first, std::int64_t count) const {
   const std::int64_t block = std::max(actual_.block_values, reference_.block_values);
   const std::int64_t end = first + count;
   const std::int64_t block_end = (end + block - 1) / block * block;
-  std::array<long double, kMaxBlockValues> a;
-  std::array<long double, kMaxBlockValues> r;
+  std::array<ExactValue, kMaxBlockValues> a;
+  std::array<ExactValue, kMaxBlockValues> r;
   PairSums sums;
-  sums.count = count;
   for (std::int64_t at = first - first % block; at < end; at += kMaxBlockValues) {
     const auto size = std::min<std::size_t>(kMaxBlockValues, block_end - at);
     Decode(actual_.dtype, chunk_.bytes[0].data() + actual_.BytesOf(at), std::span(a).first(size));
     Decode(reference_.dtype, chunk_.bytes[1].data() + reference_.BytesOf(at),
            std::span(r).first(size));
     for (std::int64_t i = std::max(at, first); i < std::min(at + kMaxBlockValues, end); ++i) {
-      AddExactly({chunk_.first + i, a[i - at], r[i - at]}, sums);
+      sums.Add({chunk_.first + i, a[i - at], r[i - at]});
     }
   }
   return sums;
@@ -156,7 +129,7 @@ void PairChunk::Locate(Range& range) {
   // Bisection lets the kernels do the search.
   while (count > kFewValues) {
     const std::int64_t half = (count / 2 + kFewValues - 1) / kFewValues * kFewValues;
-    const long double front = Sum(first, half).sums.max_abs;
+    const WideFloat front = Sum(first, half).sums.max_abs;
     if (front >= range.sums.max_abs || front >= Sum(first + half, count - half).sums.max_abs) {
       count = half;
     } else {

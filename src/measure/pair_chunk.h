@@ -1,5 +1,5 @@
 // The sums over any range of one chunk of two tensors, each run in the narrowest lanes that give
-// an accurate result: f32, else f64, else long double.
+// an accurate result: f32, else f64, else one value at a time.
 #pragma once
 
 #include <cstdint>

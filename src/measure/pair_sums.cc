@@ -16,22 +16,52 @@ Distance PairSums::distance() const {
   }
   if (max_abs == 0) return {0, 1, 0, reference_max_abs};
 
-  const long double actual_norm = std::sqrt(actual_squares);
-  const long double reference_norm = std::sqrt(reference_squares);
   Distance distance = {Limits::infinity(), 0, static_cast<double>(max_abs), reference_max_abs};
-  if (reference_norm == 0) return distance;
+  if (reference_squares == 0) return distance;
   // A difference, however slight, must not round to none.
-  distance.relerr =
-      std::max(static_cast<double>(std::sqrt(diff_squares) / reference_norm), Limits::denorm_min());
-  if (actual_norm == 0) return distance;
+  distance.relerr = std::max(static_cast<double>(RootOfRatio(diff_squares, reference_squares)),
+                             Limits::denorm_min());
+  if (actual_squares == 0) return distance;
 
-  // Near 1, the dot product has too few digits left, and the law of cosines has plenty.
-  const long double norms = actual_norm * reference_norm;
-  const long double stretch = actual_norm - reference_norm;
-  const long double cos =
-      distance.relerr < 0.5 ? 1 - (diff_squares - stretch * stretch) / (2 * norms) : dot / norms;
+  const WideFloat norms = Sqrt(actual_squares * reference_squares);
+  // Near 1, the dot product has too few digits left, and the part of the error that lies across the
+  // reference has plenty.
+  const WideFloat along = (actual_squares - reference_squares - diff_squares) * 0.5;
+  const WideFloat across = diff_squares * reference_squares - Square(along);
+  const WideFloat cos = distance.relerr < 0.5
+                            ? 1 - across / (norms * (norms + reference_squares + along))
+                            : dot / norms;
   distance.cos = std::clamp(static_cast<double>(cos), -1.0, 1.0);
   return distance;
+}
+
+void PairSums::Add(const ValuePair& pair) {
+  const double a = pair.actual.nearest();
+  const double r = pair.reference.nearest();
+  ++count;
+  if (std::isfinite(r)) reference_max_abs = std::max(reference_max_abs, std::abs(r));
+  if (!std::isfinite(a) || !std::isfinite(r)) {
+    const bool differ = a != r && !(std::isnan(a) && std::isnan(r));
+    if (finite() || (differ && !nonfinite_differ)) {
+      first_nonfinite = pair;
+      nonfinite_differ = differ;
+    }
+    actual_nonfinite += std::isfinite(a) ? 0 : 1;
+    reference_nonfinite += std::isfinite(r) ? 0 : 1;
+    return;
+  }
+  const WideFloat wide_a = a;
+  const WideFloat wide_r = r;
+  const double gap = pair.actual - pair.reference;
+  const WideFloat error = Abs(std::isfinite(gap) ? gap : wide_a - wide_r);
+  diff_squares += Square(error);
+  actual_squares += Square(wide_a);
+  reference_squares += Square(wide_r);
+  dot += wide_a * wide_r;
+  if (error > max_abs) {
+    max_abs = error;
+    worst = pair;
+  }
 }
 
 void PairSums::Merge(const PairSums& later) {

@@ -6,25 +6,26 @@
 
 #include "ckptest/compare.h"
 #include "ckptest/tensor.h"
+#include "dtypes/exact_value.h"
+#include "measure/wide_float.h"
 
 namespace ckptest::detail {
 
 // The values of both sides at one row-major position.
 struct ValuePair {
   std::int64_t position = -1;  // -1: there is none.
-  long double actual = 0;
-  long double reference = 0;
+  ExactValue actual = 0;
+  ExactValue reference = 0;
 };
 
-// In long double, whose range holds the square of any double and whose precision holds any I64.
 // Positions at which either side is non-finite are counted, and left out of the sums.
 struct PairSums {
   std::int64_t count = 0;
-  long double diff_squares = 0;
-  long double actual_squares = 0;
-  long double reference_squares = 0;
-  long double dot = 0;
-  long double max_abs = 0;
+  WideFloat diff_squares = 0;
+  WideFloat actual_squares = 0;
+  WideFloat reference_squares = 0;
+  WideFloat dot = 0;
+  WideFloat max_abs = 0;
   double reference_max_abs = 0;
   ValuePair worst;  // The first position with the difference max_abs, unless that is 0.
   std::int64_t actual_nonfinite = 0;
@@ -34,6 +35,7 @@ struct PairSums {
 
   bool finite() const { return actual_nonfinite == 0 && reference_nonfinite == 0; }
   Distance distance() const;
+  void Add(const ValuePair& pair);  // One position, with no loss of range or of digits.
   void Merge(const PairSums& later);
 };
 

@@ -29,7 +29,7 @@ void AddPieceStats(std::span<const Value> piece, double floor, ValueStats& stats
     stats.zeros += value == 0 ? 1 : 0;
     stats.min = std::min(stats.min, value);
     stats.max = std::max(stats.max, value);
-    stats.squares += static_cast<long double>(value) * value;
+    stats.squares += Square(value);
   }
 }
 
@@ -60,7 +60,7 @@ Summary ValueStats::summary() const {
           min,
           max,
           std::max(std::abs(min), std::abs(max)),
-          static_cast<double>(std::sqrt(squares))};
+          static_cast<double>(Sqrt(squares))};
 }
 
 std::vector<ValueStats> StatsOfEach(const Checkpoint& checkpoint) {

@@ -8,6 +8,7 @@
 
 #include "ckptest/checkpoint.h"
 #include "ckptest/summary.h"
+#include "measure/wide_float.h"
 #include "tensor/scan.h"
 
 namespace ckptest::detail {
@@ -19,7 +20,7 @@ struct ValueStats {
   std::int64_t zeros = 0;
   double min = std::numeric_limits<double>::infinity();
   double max = -std::numeric_limits<double>::infinity();
-  long double squares = 0;
+  WideFloat squares = 0;
 
   void Absorb(const Chunk& chunk);
   void Add(std::span<const float> piece);  // At most kPieceValues values.

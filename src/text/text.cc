@@ -103,13 +103,13 @@ std::string Exact(double value) {
   return is_plain ? FloatText(value, std::chars_format::fixed) : FloatText(value);
 }
 
-std::string FigureBeside(long double value, long double other) {
-  const long double gap = std::abs(value - other);
-  if (!std::isfinite(gap) || gap == 0 || value == 0) return Figure(static_cast<double>(value));
+std::string FigureBeside(double value, double other) {
+  const double gap = std::abs(value - other);
+  if (!std::isfinite(gap) || gap == 0 || value == 0) return Figure(value);
   const auto digits =
       static_cast<int>(std::floor(std::log10(std::abs(value))) - std::floor(std::log10(gap))) + 2;
   if (digits > 17) return FloatText(value, std::chars_format::general, std::min(digits, 20));
-  return Figure(static_cast<double>(value), std::max(digits, 3));
+  return Figure(value, std::max(digits, 3));
 }
 
 std::string Count(std::int64_t count) {

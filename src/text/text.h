@@ -22,7 +22,7 @@ std::string PathText(const std::filesystem::path& path);
 std::string Figure(double value, int digits = 3);  // 0.0713, 1.41, 2.5e-08, inf, NaN.
 std::string Exact(double value);                   // The shortest text that reads back as `value`.
 // With enough digits to tell `value` from `other`: 0.99957 beside 1, 0.10003 beside 0.1.
-std::string FigureBeside(long double value, long double other);
+std::string FigureBeside(double value, double other);
 
 std::string Count(std::int64_t count);  // "12,345"
 // "1 tensor", "2,048 tensors". `plural` is for nouns that do not just add an s.

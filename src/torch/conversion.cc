@@ -40,17 +40,17 @@ double StoredAs(DType float_type, double value) {
                                      std::to_integer<std::uint32_t>(bits[1]) << 8);
 }
 
-bool IsInIntegerRange(DType dtype, long double value) {
+bool IsInIntegerRange(DType dtype, ExactValue value) {
   if (dtype == DType::kBOOL) return value >= 0 && value <= 1;
-  const long double span = std::ldexp(1.0L, 8 * Info(dtype).block_bytes);
+  const double span = std::ldexp(1.0, 8 * Info(dtype).block_bytes);
   if (Name(dtype).starts_with('U')) return value >= 0 && value < span;
   return value >= -span / 2 && value < span / 2;
 }
 
-bool Survives(DType to, long double value) {
-  if (HoldsWholeNumbers(to)) return value == std::trunc(value) && IsInIntegerRange(to, value);
-  return !std::isfinite(value) ||
-         std::isfinite(StoredAs(ComponentOf(to), static_cast<double>(value)));
+bool Survives(DType to, ExactValue value) {
+  const double nearest = value.nearest();
+  if (HoldsWholeNumbers(to)) return nearest == std::trunc(nearest) && IsInIntegerRange(to, value);
+  return !std::isfinite(nearest) || std::isfinite(StoredAs(ComponentOf(to), nearest));
 }
 
 // The extremes come from a SIMD pass, and settle nearly every chunk.
@@ -67,17 +67,16 @@ struct Disagreements {
   DType to;
   Offenders found = {};
 
-  bool Agree(long double a, long double b) const {
-    if (a == b || (std::isnan(a) && std::isnan(b))) return true;
+  bool Agree(ExactValue a, ExactValue b) const {
+    if (a == b || (std::isnan(a.nearest()) && std::isnan(b.nearest()))) return true;
     if (HoldsWholeNumbers(to)) return false;
-    return StoredAs(ComponentOf(to), static_cast<double>(a)) ==
-           StoredAs(ComponentOf(to), static_cast<double>(b));
+    return StoredAs(ComponentOf(to), a.nearest()) == StoredAs(ComponentOf(to), b.nearest());
   }
 
   void Absorb(const Chunk& chunk) {
     const std::span<const std::byte> a = chunk.bytes[0], b = chunk.bytes[1];
     if (left == right && std::memcmp(a.data(), b.data(), a.size()) == 0) return;
-    ForEachPiecePair<long double>(left, right, chunk, [&](std::int64_t first, auto x, auto y) {
+    ForEachPiecePair<ExactValue>(left, right, chunk, [&](std::int64_t first, auto x, auto y) {
       for (std::int64_t i = 0; i < std::ssize(x); ++i) {
         if (!Agree(x[i], y[i])) found.Add(first + i, x[i], y[i]);
       }
@@ -106,7 +105,7 @@ std::optional<std::string> ForbiddenConversion(DType from, DType to) {
   return std::nullopt;
 }
 
-void Offenders::Add(std::int64_t position, long double found, long double against) {
+void Offenders::Add(std::int64_t position, ExactValue found, ExactValue against) {
   Merge({.count = 1, .first = position, .value = found, .other = against});
 }
 
@@ -120,7 +119,7 @@ void Offenders::Merge(const Offenders& later) {
 
 void ConversionLosses::Absorb(const Chunk& chunk) {
   if (from == to || ExtremesShowNoLoss(from, to, chunk)) return;
-  ForEachPiece<long double>(from, chunk, [&](std::int64_t first, auto values) {
+  ForEachPiece<ExactValue>(from, chunk, [&](std::int64_t first, auto values) {
     for (std::int64_t i = 0; i < std::ssize(values); ++i) {
       if (!Survives(to, values[i])) lost.Add(first + i, values[i]);
     }

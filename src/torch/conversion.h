@@ -6,6 +6,7 @@
 #include <string>
 
 #include "ckptest/tensor.h"
+#include "dtypes/exact_value.h"
 #include "tensor/scan.h"
 
 namespace ckptest::detail {
@@ -19,10 +20,10 @@ std::optional<std::string> ForbiddenConversion(DType from, DType to);
 struct Offenders {
   std::int64_t count = 0;
   std::int64_t first = 0;
-  long double value = 0;  // The first one.
-  long double other = 0;  // What it was held against.
+  ExactValue value = 0;  // The first one.
+  ExactValue other = 0;  // What it was held against.
 
-  void Add(std::int64_t position, long double found, long double against = 0);
+  void Add(std::int64_t position, ExactValue found, ExactValue against = 0);
   void Merge(const Offenders& later);
 };
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "dtypes/dtype_table.h"
+#include "dtypes/exact_value.h"
 #include "dtypes/type_text.h"
 #include "tensor/pieces.h"
 #include "tensor/scan.h"
@@ -57,18 +58,18 @@ void CopyTensorBytes(const Tensor& tensor, std::byte* out) {
 }
 
 void CopyAsInt64(const Tensor& tensor, std::int64_t* out) {
-  const auto store = [&](std::int64_t position, std::span<const long double> values) {
-    for (const long double value : values) {
+  const auto store = [&](std::int64_t position, std::span<const ExactValue> values) {
+    for (const ExactValue value : values) {
       if (value > std::numeric_limits<std::int64_t>::max()) {
         throw UsageError(Cat("this libtorch has no ", Name(tensor.dtype()), ", and the value at ",
                              PositionText(tensor.dtype(), tensor.shape(), position),
                              " is too large for I64"));
       }
-      out[position++] = static_cast<std::int64_t>(value);
+      out[position++] = value.As<std::int64_t>();
     }
   };
   ScanOne({tensor}, ChunkSink{[&](const Chunk& chunk) {
-            ForEachPiece<long double>(tensor.dtype(), chunk, store);
+            ForEachPiece<ExactValue>(tensor.dtype(), chunk, store);
           }});
 }
 

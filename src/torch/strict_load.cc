@@ -148,8 +148,8 @@ class Rehearsal {
         {name,
          Cat("is ", Name(losses.from), ", and ", Count(lost.count, "value"),
              whole ? " would not fit" : " would overflow", " the module's ", Name(losses.to),
-             "; the first is ", FigureBeside(lost.value, std::nearbyint(lost.value)), " at ",
-             PositionText(losses.from, slots_[index].shape, lost.first)),
+             "; the first is ", FigureBeside(lost.value, std::nearbyint(lost.value.nearest())),
+             " at ", PositionText(losses.from, slots_[index].shape, lost.first)),
          kWrongValues});
   }
 

@@ -28,28 +28,30 @@ void ExpectAccurate(const Distance& got, double relerr, double cos, double max_a
   EXPECT_NEAR(got.max_abs, max_abs, max_abs * 1e-7);
 }
 
-// Holds the kernels against the definitions, taken slowly in long double.
+// Holds the kernels against the definitions, taken slowly, in a unit that keeps squares in range.
 void ExpectMatchesDefinitions(const Tensor& actual, const Tensor& reference) {
   const std::vector<double> a = Values(actual);
   const std::vector<double> r = Values(reference);
-  long double dd = 0, aa = 0, rr = 0, ar = 0, max_abs = 0;
+  const auto [least, most] = std::minmax_element(r.begin(), r.end());
+  const double largest = std::max(-*least, *most);
+  const double unit = largest > 0 ? std::ldexp(1.0, std::ilogb(largest)) : 1;
+  double dd = 0, aa = 0, rr = 0, ar = 0, max_abs = 0;
   for (std::size_t i = 0; i < a.size(); ++i) {
-    const long double x = a[i], y = r[i];
+    const double x = a[i] / unit, y = r[i] / unit;
     dd += (x - y) * (x - y);
     aa += x * x;
     rr += y * y;
     ar += x * y;
-    max_abs = std::max(max_abs, std::abs(x - y));
+    max_abs = std::max(max_abs, std::abs(a[i] - r[i]));
   }
   if (dd == 0 || aa == 0 || rr == 0) return;
   ForEachSimdTarget([&] {
     const detail::PairSums sums = detail::MeasurePair(actual, reference);
     ExpectAccurate(sums.distance(), std::sqrt(dd / rr), ar / std::sqrt(aa * rr), max_abs);
     EXPECT_NEAR(std::abs(a.at(sums.worst.position) - r.at(sums.worst.position)) / max_abs, 1, 1e-7);
-    const auto [least, most] = std::minmax_element(r.begin(), r.end());
-    EXPECT_EQ(sums.reference_max_abs, std::max(-*least, *most));
+    EXPECT_EQ(sums.reference_max_abs, largest);
     const Summary summary = Summarize(actual);
-    EXPECT_NEAR(summary.l2_norm / std::sqrt(aa), 1, 1e-6);
+    EXPECT_NEAR(summary.l2_norm / unit / std::sqrt(aa), 1, 1e-6);
     EXPECT_EQ(summary.min, *std::min_element(a.begin(), a.end()));
     EXPECT_EQ(summary.max, *std::max_element(a.begin(), a.end()));
     EXPECT_EQ(summary.zeros, std::count(a.begin(), a.end(), 0.0));
@@ -108,6 +110,20 @@ TEST(Compare, TellsHugeIntegersApart) {
   EXPECT_EQ(DiffOf(Tensor::From({1}, std::array{std::int64_t{5}}), Tensor::From({1}, std::array{5}))
                 .relation,
             Relation::kCastEqual);
+}
+
+TEST(Compare, IsExactOverTheWholeRangeOfDoubles) {
+  for (const double unit : {0x1p-1074, 0x1p-600, 1.0, 0x1p600, 0x1p1019}) {
+    const Tensor reference({2}, {20 * unit, 10 * unit});
+    const Distance longer = *DiffOf(Tensor({2}, {22 * unit, 11 * unit}), reference).distance;
+    EXPECT_EQ(longer.relerr, 0.1) << unit;
+    EXPECT_EQ(longer.cos, 1) << unit;
+    EXPECT_EQ(longer.max_abs, 2 * unit);
+    const Distance opposed = *DiffOf(-reference, reference).distance;
+    EXPECT_EQ(opposed.relerr, 2) << unit;
+    EXPECT_EQ(opposed.cos, -1) << unit;
+  }
+  EXPECT_GT(DiffOf(Tensor({2}, {1e300, 1e-300}), Tensor({2}, {1e300, 0})).distance->relerr, 0);
 }
 
 TEST(Compare, FollowsTheDefinitionsAtZeroAndNaN) {

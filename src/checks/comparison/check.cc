@@ -152,9 +152,9 @@ class ComparisonFailure {
     for (const std::size_t index : pool.members) {
       const ComparedTensor& tensor = tensors_[index];
       if (tensor.sums.finite() && tensor.sums.max_abs == 0) continue;
-      members.Add(tensor, OffenceLine(tensor),
-                  tensor.sums.finite() ? static_cast<double>(std::sqrt(tensor.sums.diff_squares))
-                                       : HUGE_VAL);
+      members.Add(
+          tensor, OffenceLine(tensor),
+          tensor.sums.finite() ? static_cast<double>(Sqrt(tensor.sums.diff_squares)) : HUGE_VAL);
     }
     return Line(Cat("taken as one vector, ",
                     Count(std::ssize(pool.members), "tensor has", "tensors have"), ' ',

@@ -63,7 +63,7 @@ std::string ErrorText(const char* name, double error, const std::optional<double
 
 }  // namespace
 
-std::string ValuesText(long double actual, long double reference) {
+std::string ValuesText(ExactValue actual, ExactValue reference) {
   return Cat(FigureBeside(actual, reference), " vs ", FigureBeside(reference, actual));
 }
 

@@ -4,12 +4,13 @@
 #include <string>
 
 #include "diagnosis/diagnose.h"
+#include "dtypes/exact_value.h"
 #include "measure/comparison.h"
 
 namespace ckptest::detail {
 
 // "0.412 vs 0.0193", with enough digits to tell them apart.
-std::string ValuesText(long double actual, long double reference);
+std::string ValuesText(ExactValue actual, ExactValue reference);
 
 // "the shape is [2,4], not [4,2]"
 std::string ShapesText(const Side& actual, const Side& reference);

@@ -83,9 +83,7 @@ bool IsPlainlyZero(DType dtype, std::span<const std::byte> bytes) {
 
 }  // namespace
 
-long double Sketch::full_norm() const {
-  return std::ldexp(static_cast<long double>(norm), exponent);
-}
+WideFloat Sketch::full_norm() const { return norm * WideFloat::PowerOfTwo(exponent); }
 
 void SketchSums::Absorb(const Chunk& chunk) {
   const DefaultFloatEnvironment environment;
@@ -191,12 +189,12 @@ PairSums EstimatePair(const Sketch& actual, const Sketch& reference) {
   // The two add up to 4, and the smaller is known better.
   apart = std::clamp(apart <= together ? apart : 4 - together, 0.0, 4.0);
 
-  const long double r = reference.full_norm();
-  long double a = actual.full_norm();
-  if (std::abs(a - r) <= 1e-12L * r) a = r;  // See SketchSums.
+  const WideFloat r = reference.full_norm();
+  WideFloat a = actual.full_norm();
+  if (Abs(a - r) <= 1e-12 * r) a = r;  // See SketchSums.
 
   PairSums sums;
-  sums.diff_squares = (a - r) * (a - r) + a * r * apart;
+  sums.diff_squares = Square(a - r) + a * r * apart;
   sums.actual_squares = a * a;
   sums.reference_squares = r * r;
   sums.dot = a * r * (1 - apart / 2);
@@ -207,7 +205,7 @@ PairSums EstimatePair(const Sketch& actual, const Sketch& reference) {
 
 Distance EstimatedDistance(const PairSums& sums) {
   PairSums known = sums;
-  known.max_abs = std::sqrt(sums.diff_squares);  // An upper bound, and 0 only for equal sides.
+  known.max_abs = Sqrt(sums.diff_squares);  // An upper bound, and 0 only for equal sides.
   return known.distance();
 }
 

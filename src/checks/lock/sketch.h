@@ -9,6 +9,7 @@
 #include "checks/lock/sketch_kernel.h"
 #include "ckptest/dtype.h"
 #include "measure/pair_sums.h"
+#include "measure/wide_float.h"
 #include "tensor/scan.h"
 
 namespace ckptest::detail {
@@ -21,7 +22,7 @@ struct Sketch {
   int exponent = 0;
   std::array<float, kSketchBuckets> buckets = {};  // Of the tensor divided by its norm.
 
-  long double full_norm() const;
+  WideFloat full_norm() const;
   bool operator==(const Sketch&) const = default;
 };
 

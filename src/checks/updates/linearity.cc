@@ -7,6 +7,7 @@
 
 #include "checks/updates/step.h"
 #include "measure/value_stats.h"
+#include "measure/wide_float.h"
 #include "text/findings.h"
 #include "text/names.h"
 #include "text/text.h"
@@ -17,8 +18,8 @@ namespace {
 // The step of one run.
 struct RateRun {
   double rate = 0;
-  long double norm = 0;
-  std::vector<long double> norms;      // Of each tensor, in name order.
+  WideFloat norm = 0;
+  std::vector<WideFloat> norms;        // Of each tensor, in name order.
   std::vector<std::string> nonfinite;  // The tensors that have such values.
 
   bool measurable() const { return nonfinite.empty() && norm > 0; }
@@ -42,16 +43,16 @@ RateRun MeasureRateRun(double rate, const Checkpoint& after, const Checkpoint& b
   const std::vector<std::string> names = step.names();
   const std::vector<ValueStats> stats = StatsOfEach(step);
   RateRun run{rate, 0, {}, {}};
-  long double squares = 0;
+  WideFloat squares = 0;
   std::int64_t values = 0;
   for (std::size_t i = 0; i < stats.size(); ++i) {
     values += stats[i].count;
     squares += stats[i].squares;
-    run.norms.push_back(std::sqrt(stats[i].squares));
+    run.norms.push_back(Sqrt(stats[i].squares));
     if (stats[i].nonfinite > 0) run.nonfinite.push_back(names[i]);
   }
   if (values == 0) throw UsageError("UpdateScalesLinearly: the checkpoints have no values");
-  run.norm = std::sqrt(squares);
+  run.norm = Sqrt(squares);
   return run;
 }
 
@@ -64,14 +65,15 @@ double RelativeChange(const RateRun& run, const RateRun& first) {
 std::string FurthestTensorLine(const RateRun& run, const RateRun& first,
                                const std::vector<std::string>& names) {
   const auto expected = [&](std::size_t i) { return first.norms[i] / first.rate * run.rate; };
-  const auto gap = [&](std::size_t i) { return std::abs(run.norms[i] - expected(i)); };
+  const auto gap = [&](std::size_t i) { return Abs(run.norms[i] - expected(i)); };
   std::size_t worst = 0;
   for (std::size_t i = 1; i < names.size(); ++i) {
     if (gap(i) > gap(worst)) worst = i;
   }
-  return Line(Cat("furthest off: ", NameText(names[worst]), " moved by ",
-                  FigureBeside(run.norms[worst], expected(worst)), ", not ",
-                  FigureBeside(expected(worst), run.norms[worst])),
+  const auto moved = static_cast<double>(run.norms[worst]);
+  const auto due = static_cast<double>(expected(worst));
+  return Line(Cat("furthest off: ", NameText(names[worst]), " moved by ", FigureBeside(moved, due),
+                  ", not ", FigureBeside(due, moved)),
               2);
 }
 

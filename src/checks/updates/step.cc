@@ -7,6 +7,7 @@
 #include "dtypes/dtype_table.h"
 #include "measure/bounds.h"
 #include "measure/comparison.h"
+#include "measure/wide_float.h"
 #include "tensor/data.h"
 
 namespace ckptest::detail {
@@ -22,7 +23,7 @@ Tensor AsStoredStep(const TensorStep& step, const Tensor& update) {
 }
 
 // Whether the error shrinks `times`-fold or more.
-bool ShrinksError(long double remaining_squares, const PairSums& sums, double times) {
+bool ShrinksError(WideFloat remaining_squares, const PairSums& sums, double times) {
   return remaining_squares * times * times <= sums.diff_squares;
 }
 
@@ -47,10 +48,10 @@ std::optional<StepFactor> FitStepFactor(const PairSums& sums) {
   const std::optional<double> factor = BestStepFactor(sums, 0.99);
   if (!factor || sums.count < 2) return std::nullopt;  // Any one value is a multiple of any other.
   // The part of the error that lies along the reference is what the factor takes away.
-  const long double along = (*factor - 1.0L) * (*factor - 1.0L) * sums.reference_squares;
-  const long double remaining = std::max(sums.diff_squares - along, 0.0L);
+  const WideFloat along = Square(*factor - 1) * sums.reference_squares;
+  const WideFloat remaining = std::max<WideFloat>(sums.diff_squares - along, 0);
   if (!ShrinksError(remaining, sums, 4)) return std::nullopt;
-  const long double relerr = std::sqrt(remaining / sums.reference_squares) / std::abs(*factor);
+  const WideFloat relerr = Sqrt(remaining / sums.reference_squares) / std::abs(*factor);
   return StepFactor{*factor, static_cast<double>(relerr)};
 }
 

@@ -143,7 +143,7 @@ class UpdateExplanation {
     const std::optional<StepFactor> common = FitStepFactor(pooled);
     has_common_factor_ =
         common && std::all_of(moved_.begin(), moved_.end(), [&](const auto* tensor) {
-          const long double own = tensor->sums.dot / tensor->sums.reference_squares;
+          const auto own = static_cast<double>(tensor->sums.dot / tensor->sums.reference_squares);
           return std::abs(own - common->factor) <=
                  0.05 * std::min(std::abs(common->factor), std::abs(common->factor - 1));
         });

@@ -37,17 +37,20 @@ void CountDistant(std::int64_t first, std::span<const Value> a, std::span<const 
   const double rtol = *found.closeness.rtol;
   const double atol = *found.closeness.atol;
   for (std::size_t i = 0; i < a.size(); i += is_complex ? 2 : 1) {
-    const Value error =
+    const double error =
         is_complex ? std::hypot(a[i] - r[i], a[i + 1] - r[i + 1]) : std::abs(a[i] - r[i]);
-    const Value allowed = atol + rtol * (is_complex ? std::hypot(r[i], r[i + 1]) : std::abs(r[i]));
+    const double real = ExactValue(r[i]).nearest();
+    const double allowed =
+        atol +
+        rtol * (is_complex ? std::hypot(real, ExactValue(r[i + 1]).nearest()) : std::abs(real));
     if (error <= allowed && std::isfinite(error)) continue;
     if (a[i] == r[i] && (!is_complex || a[i + 1] == r[i + 1])) continue;
     ++found.count;
     const bool is_finite = std::isfinite(error);
-    KeepIfWorst({first + static_cast<std::int64_t>(i), a[i], r[i],
-                 is_finite ? static_cast<double>(error) : std::numeric_limits<double>::infinity(),
-                 is_finite ? static_cast<double>(allowed) : 0},
-                found.worst);
+    KeepIfWorst(
+        {first + static_cast<std::int64_t>(i), a[i], r[i],
+         is_finite ? error : std::numeric_limits<double>::infinity(), is_finite ? allowed : 0},
+        found.worst);
   }
 }
 
@@ -77,7 +80,7 @@ void DistantElements::Absorb(const Chunk& chunk) {
   };
   const auto is_long = [](DType dtype) { return dtype == DType::kI64 || dtype == DType::kU64; };
   if (is_long(actual) || is_long(reference)) {
-    ForEachPiecePair<long double>(actual, reference, chunk, count_distant);
+    ForEachPiecePair<ExactValue>(actual, reference, chunk, count_distant);
   } else {
     ForEachPiecePair<double>(actual, reference, chunk, count_distant);
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ckptest/tolerance.h"
+#include "dtypes/exact_value.h"
 #include "tensor/scan.h"
 
 namespace ckptest::detail {
@@ -17,8 +18,8 @@ Closeness ResolveCloseness(const Closeness& closeness, DType actual, DType refer
 
 struct DistantElement {
   std::int64_t position;  // Of its first value.
-  long double actual;     // For a complex element, the real parts.
-  long double reference;
+  ExactValue actual;      // For a complex element, the real parts.
+  ExactValue reference;
   double error;  // Infinite for a NaN.
   double allowed;
 };

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "dtypes/dtype_table.h"
+#include "dtypes/exact_value.h"
 #include "formats/numpy/array.h"
 #include "formats/pytorch/children.h"
 #include "formats/pytorch/contents.h"
@@ -52,14 +53,14 @@ json NumpyScalarAsJson(const pickle::Pickle& pickle, Value scalar) {
       LayoutOf({.type = type.element, .storage = storage, .big_endian = type.big_endian}).storage;
   const std::string little = ReadString(*fixed, 0, fixed->size());
   const DTypeInfo& info = Info(type.element.dtype);
-  long double values[2] = {};
+  ExactValue values[2] = {};
   Decode(info.dtype, std::as_bytes(std::span(little)).data(),
          std::span(values).first(info.block_values));
   if (info.kind == DTypeKind::kBool) return values[0] != 0;
-  if (info.kind == DTypeKind::kComplex) return json::array({double(values[0]), double(values[1])});
-  if (info.kind != DTypeKind::kInteger) return static_cast<double>(values[0]);
-  return values[0] < 0 ? json(static_cast<std::int64_t>(values[0]))
-                       : json(static_cast<std::uint64_t>(values[0]));
+  if (info.kind == DTypeKind::kComplex)
+    return json::array({values[0].nearest(), values[1].nearest()});
+  if (info.kind != DTypeKind::kInteger) return values[0].nearest();
+  return values[0] < 0 ? json(values[0].As<std::int64_t>()) : json(values[0].As<std::uint64_t>());
 }
 
 json ObjectAsJson(const pickle::Pickle& pickle, Value object) {
