@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 #include <functional>
 #include <utility>
 
@@ -17,6 +16,7 @@
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "io/atomic_write.h"
+#include "io/store.h"
 #include "measure/bounds.h"
 #include "text/text.h"
 
@@ -50,11 +50,12 @@ CheckResult CheckAgainstLock(const Checkpoint& checkpoint, const Lock& lock,
   });
 }
 
-bool IsAbsentOrXml(const Path& path) {
-  if (std::error_code error; !exists(path, error)) return true;
-  std::string head(5, '\0');
-  std::ifstream(path, std::ios::binary).read(head.data(), std::ssize(head));
-  return head == "<?xml";
+bool IsAbsentOrXml(const Path& path) try {
+  if (IsAbsent(path)) return true;
+  const FilePtr file = File::Open(path);
+  return file->size() >= 5 && ReadString(*file, 0, 5) == "<?xml";
+} catch (const ArtifactError&) {
+  return false;  // What cannot be read is not replaced.
 }
 
 // CI must not be left with no report, or with the last run's. Which files belong to a checkpoint

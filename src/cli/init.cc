@@ -14,6 +14,7 @@
 #include "cli/starter.h"
 #include "cli/wording.h"
 #include "io/atomic_write.h"
+#include "io/store.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
@@ -27,9 +28,10 @@ namespace {
 // Relative if it is inside the project, so that the two can move together. A link to a file stays
 // a link: its shards are beside the link, not beside the target.
 Path PathFromProject(const Path& checkpoint, const Path& folder) {
-  const Path whole = is_directory(checkpoint)
-                         ? canonical(checkpoint)
-                         : canonical(absolute(checkpoint).parent_path()) / checkpoint.filename();
+  const Store& store = StoreOf(checkpoint);
+  const Path whole = IsFolder(checkpoint) ? store.RealPath(checkpoint)
+                                          : store.RealPath(absolute(checkpoint).parent_path()) /
+                                                checkpoint.filename();
   const Path relative = whole.lexically_relative(weakly_canonical(absolute(folder)));
   return relative.empty() || *relative.begin() == ".." ? whole : relative;
 }

@@ -30,19 +30,11 @@ bool IsStandardOutput(const Path& path) {
          file.st_dev == output.st_dev && file.st_ino == output.st_ino;
 }
 
-// An index is read once and closed, so it is not among an artifact's files.
-void AddIndexesBeside(const Path& input, std::vector<Path>& paths) {
-  std::error_code error;
-  const Path folder = is_directory(input, error) ? input : absolute(input).parent_path();
-  for (const Path& path : std::filesystem::directory_iterator(folder, error)) {
-    if (path.native().ends_with(".index.json")) paths.push_back(path);
-  }
-}
-
 // Empty if nothing is against writing there.
 std::string ObjectionTo(const Path& path, const std::vector<Path>& inputs) {
   std::error_code error;
   const std::filesystem::file_status kind = status(path, error);
+  if (!status_known(kind)) return "cannot be written: " + error.message();
   if (!exists(kind)) {
     const Path folder = absolute(path).parent_path();
     if (!is_directory(folder, error)) return "is in a folder that does not exist";
@@ -56,7 +48,8 @@ std::string ObjectionTo(const Path& path, const std::vector<Path>& inputs) {
   }
   if (IsStandardOutput(path)) return "is standard output too";
   // In `ckptest scales --out *.gguf`, the first model is no input, and must survive all the same.
-  return OpensAsCheckpoint(path) ? "would replace a checkpoint" : "";
+  if (OpensAsCheckpoint(path)) return "would replace a checkpoint";
+  return path.native().ends_with(".index.json") ? "would replace a shard index" : "";
 }
 
 }  // namespace
@@ -66,7 +59,7 @@ std::vector<Path> FilesOf(const std::vector<Checkpoint>& checkpoints) {
   for (const Checkpoint& checkpoint : checkpoints) {
     paths.push_back(ArtifactOf(checkpoint).path);
     for (const FilePtr& file : ArtifactOf(checkpoint).files) paths.push_back(file->path());
-    AddIndexesBeside(ArtifactOf(checkpoint).path, paths);
+    for (const FilePtr& file : ArtifactOf(checkpoint).side_files) paths.push_back(file->path());
   }
   return paths;
 }

@@ -7,6 +7,8 @@
 #include "formats/detect.h"
 #include "formats/limits.h"
 #include "formats/shards/directory.h"
+#include "io/read_watch.h"
+#include "io/store.h"
 #include "text/text.h"
 
 namespace ckptest {
@@ -14,8 +16,7 @@ namespace detail {
 namespace {
 
 Index ReadAnyPath(const Path& path, const OpenOptions& options) {
-  std::error_code error;
-  if (is_directory(path, error)) return ReadDirectory(path, options);
+  if (IsFolder(path)) return ReadDirectory(path, options);
   const FilePtr file = File::Open(path);
   // One rank's file holds only pieces of the tensors, so it stands for its whole directory.
   if (IsDcpDirectory({path.filename().string()})) {
@@ -30,6 +31,8 @@ bool OpensAsCheckpoint(const Path& path) {
   try {
     Checkpoint::Open(path);
     return true;
+  } catch (const IoError&) {
+    throw;
   } catch (const Error&) {
     return false;
   }
@@ -42,11 +45,11 @@ Checkpoint Checkpoint::Open(const Path& path) { return Open(path, OpenOptions{})
 Checkpoint Checkpoint::Open(const Path& path, const OpenOptions& options) {
   detail::RequireUsableLimits(options);
   try {
-    detail::Index index = detail::ReadAnyPath(path, options);
+    detail::Index index = detail::WatchingReads([&] { return detail::ReadAnyPath(path, options); });
     index.artifact.path = path;
     return detail::MakeCheckpoint(std::move(index));
   } catch (const std::bad_alloc&) {
-    detail::ThrowArtifactError(path, "there is not enough memory for its list of tensors");
+    detail::ThrowIoError(path, "there is not enough memory for its list of tensors");
   }
 }
 

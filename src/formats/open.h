@@ -5,7 +5,7 @@
 
 namespace ckptest::detail {
 
-// True of a shard index too.
+// True of a shard index too. Throws IoError if it cannot be told.
 bool OpensAsCheckpoint(const Path& path);
 
 }  // namespace ckptest::detail

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "ckptest/error.h"
+#include "io/read_watch.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -61,6 +62,7 @@ class SharedLoop {
       : count_(count), body_(body) {}
 
   void Work(int worker) {
+    const ReadWatch::Scope scope(watch_);
     inside_parallel_loop = true;
     for (std::size_t index = next_++; index < count_; index = next_++) {
       try {
@@ -87,6 +89,7 @@ class SharedLoop {
 
   std::size_t count_;
   const std::function<void(std::size_t, int)>& body_;
+  ReadWatch* watch_ = ReadWatch::Current();
   std::atomic<std::size_t> next_ = 0;
   std::mutex mutex_;
   std::exception_ptr failure_;

@@ -4,7 +4,7 @@
 #include <span>
 #include <utility>
 
-#include "ckptest/error.h"
+#include "text/errors.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -25,10 +25,18 @@ Region Region::DecodedAs(Bytes decoded) const {
 }
 
 std::string Region::Describe(std::string_view cause) const {
-  return Cat(PathText(file->path()), ": ", label, label.empty() ? "" : ": ", cause);
+  return Cat(PathText(file->path()), ": ", Locate(cause));
 }
 
-void Region::Fail(std::string_view cause) const { throw ArtifactError(Describe(cause)); }
+std::string Region::Locate(std::string_view cause) const {
+  return Cat(label, label.empty() ? "" : ": ", cause);
+}
+
+void Region::Fail(std::string_view cause) const { ThrowArtifactError(file->path(), Locate(cause)); }
+
+void Region::Fail(const Wording& cause) const {
+  ThrowArtifactError(file->path(), [&](Voice voice) { return Locate(cause(voice)); });
+}
 
 RegionReader::RegionReader(Region region, std::int64_t read_ahead)
     : region_(std::move(region)), cursor_(region_.bytes->OpenCursor()), read_ahead_(read_ahead) {}

@@ -14,6 +14,7 @@
 
 #include "io/byte_source.h"
 #include "io/file.h"
+#include "text/voice.h"
 
 namespace ckptest::detail {
 
@@ -34,8 +35,12 @@ struct Region {
   Region Labelled(std::string_view part) const;                 // Adds to the label.
   Region DecodedAs(Bytes decoded) const;                        // Other bytes, made from these.
 
-  std::string Describe(std::string_view cause) const;    // "<path>: <label>: <cause>"
-  [[noreturn]] void Fail(std::string_view cause) const;  // Throws that as an ArtifactError.
+  std::string Locate(std::string_view cause) const;    // "<label>: <cause>"
+  std::string Describe(std::string_view cause) const;  // "<path>: <label>: <cause>"
+
+  // Throws that as an ArtifactError, whose path and cause stay apart.
+  [[noreturn]] void Fail(std::string_view cause) const;
+  [[noreturn]] void Fail(const Wording& cause) const;
 };
 
 // Serves the small reads of a parser from a buffer.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -37,6 +38,7 @@ struct Artifact {
   std::filesystem::path path;  // As it was given.
   Format format;
   std::vector<FilePtr> files;
+  std::vector<FilePtr> side_files;  // They hold no tensors, but were relied on: a shard index.
   // These two work on demand, and may be null: a vocabulary is large, and few tests want it.
   std::function<nlohmann::json()> metadata;
   std::function<std::vector<StoredChecksum>()> checksums;
@@ -48,6 +50,11 @@ struct Artifact {
   std::vector<std::string> unopened;
   // The flattened names of a pickle's values that are not tensors, which a strict load must see.
   std::vector<std::string> plain_names;
+  // The IoError of a folder that could not be searched for stray shards, so `flaws` may lack some.
+  std::exception_ptr failed_listing;
+
+  // Throws IoError unless this is all that there is to know, and no file has changed since.
+  void RequireCurrent() const;
 };
 
 struct Origin {

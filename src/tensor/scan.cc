@@ -7,6 +7,7 @@
 
 #include "dtypes/dtype_table.h"
 #include "io/parallel.h"
+#include "io/read_watch.h"
 #include "io/scratch_buffer.h"
 #include "tensor/data.h"
 #include "tensor/values.h"
@@ -142,16 +143,18 @@ void RunBatch(std::deque<CutJob>& batch) {
 
 void RunJobs(std::size_t count,
              const std::function<std::unique_ptr<ErasedJob>(std::size_t)>& plan) {
-  for (std::size_t next = 0; next < count;) {
-    std::deque<CutJob> batch;
-    // A tensor that was made on demand may hold its values, so it ends the batch.
-    const std::uint64_t made = TensorsMadeOnThisThread();
-    while (next < count && batch.size() < kJobsPerBatch && TensorsMadeOnThisThread() == made) {
-      if (std::unique_ptr<ErasedJob> job = plan(next++)) batch.emplace_back(std::move(job));
+  WatchingReads([&] {
+    for (std::size_t next = 0; next < count;) {
+      std::deque<CutJob> batch;
+      // A tensor that was made on demand may hold its values, so it ends the batch.
+      const std::uint64_t made = TensorsMadeOnThisThread();
+      while (next < count && batch.size() < kJobsPerBatch && TensorsMadeOnThisThread() == made) {
+        if (std::unique_ptr<ErasedJob> job = plan(next++)) batch.emplace_back(std::move(job));
+      }
+      WatchingReads([&] { RunBatch(batch); });
+      for (const CutJob& cut : batch) cut.job().Finish();
     }
-    RunBatch(batch);
-    for (const CutJob& cut : batch) cut.job().Finish();
-  }
+  });
 }
 
 }  // namespace ckptest::detail

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "io/parallel.h"
+#include "io/read_watch.h"
 #include "tensor/data.h"
 
 #ifdef CKPTEST_HAVE_LIBDEFLATE
@@ -25,10 +26,6 @@ std::uint32_t ExtendCrc(std::uint32_t crc, std::span<const std::byte> bytes) {
 #else
   return crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 #endif
-}
-
-void RequireFileStillThere(const File& file) {
-  if (file.size() > 0) ReadString(file, file.size() - 1, 1);
 }
 
 // A range of the bytes that one checksum covers.
@@ -63,10 +60,11 @@ void RunCrcTask(CrcTask& task, std::vector<std::byte>& buffer) {
       cursor->Read(at, piece);
       task.crc = ExtendCrc(task.crc, piece);
     }
+  } catch (const IoError&) {
+    throw;
   } catch (const ArtifactError& error) {
     // A stream that does not inflate is damage found. A file that cannot be read is no verdict.
     if (!task.stored->bytes->pattern().sequential) throw;
-    RequireFileStillThere(*task.stored->file);
     task.unreadable = error.what();
   }
 }
@@ -113,10 +111,11 @@ std::vector<std::shared_ptr<const Artifact>> ArtifactsBehind(const CheckpointDat
 std::vector<ArtifactIntegrity> CheckIntegrity(const Checkpoint& checkpoint) {
   std::vector<ArtifactIntegrity> results;
   for (const auto& artifact : ArtifactsBehind(DataOf(checkpoint))) {
-    for (const FilePtr& file : artifact->files) RequireFileStillThere(*file);
+    artifact->RequireCurrent();
     const auto checksums =
         artifact->checksums ? artifact->checksums() : std::vector<StoredChecksum>();
-    results.push_back({artifact, std::ssize(checksums), FindWrongChecksums(checksums)});
+    results.push_back({artifact, std::ssize(checksums),
+                       WatchingReads([&] { return FindWrongChecksums(checksums); })});
   }
   return results;
 }

@@ -254,6 +254,8 @@ std::string LockFileText(const LockData& lock) {
 LockData ReadLockFile(const std::filesystem::path& path) {
   try {
     return ReadLockJson(ReadJsonFile(path, LimitsForLock(*File::Open(path))), path);
+  } catch (const IoError&) {
+    throw;
   } catch (const ArtifactError& error) {
     throw ArtifactError(Cat(error.what(),
                             "\n  to make a lock, run `ckptest lock CHECKPOINT -o LOCK` on weights "

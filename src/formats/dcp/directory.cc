@@ -9,6 +9,7 @@
 #include "formats/dcp/dcp.h"
 #include "formats/safetensors/safetensors.h"
 #include "formats/shards/shards.h"
+#include "io/store.h"
 #include "text/names.h"
 #include "text/text.h"
 
@@ -18,7 +19,7 @@ namespace {
 constexpr std::string_view kDcpMetadata = ".metadata";
 constexpr std::string_view kDcpData = ".distcp";
 // A rank with nothing to save may leave a file with an empty safetensors image.
-constexpr std::uintmax_t kMostBytesOfIdleRank = 160;
+constexpr std::int64_t kMostBytesOfIdleRank = 160;
 
 // Of "__3_0.distcp" or "__3.metadata".
 std::optional<std::int64_t> DcpRankOf(std::string_view name) {
@@ -131,9 +132,9 @@ void NoteDcpLeftovers(const DcpStore& store, const std::vector<DcpFile>& listed,
   }
   std::vector<std::string> stray;
   for (const std::string& name : names) {
-    std::error_code error;
+    const Path path = store.directory / name;
     const bool unused_data = name.ends_with(kDcpData) && !used.contains(name) &&
-                             file_size(store.directory / name, error) > kMostBytesOfIdleRank;
+                             (!IsFile(path) || File::Open(path)->size() > kMostBytesOfIdleRank);
     if (unused_data || name.ends_with(".metadata.tmp")) stray.push_back(name);
   }
   if (!stray.empty()) artifact.flaws.push_back("stray files of another save: " + NamesText(stray));
@@ -148,9 +149,7 @@ bool IsDcpDirectory(const std::vector<std::string>& file_names) {
 }
 
 DcpStore OpenDcpStore(const Path& directory, const OpenOptions& options, Artifact& artifact) {
-  std::error_code error;
-  const std::vector<std::string> names = ListFileNames(directory, error);
-  if (error) ThrowArtifactError(directory, "cannot list the directory: " + error.message());
+  const std::vector<std::string> names = ListFileNames(directory);
   artifact.format = kDcpFormat;
   if (std::any_of(names.begin(), names.end(), IsDcpSafetensorsName)) {
     return OpenDcpSafetensors(directory, names, options, artifact);

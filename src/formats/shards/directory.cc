@@ -1,6 +1,7 @@
 #include "formats/shards/directory.h"
 
 #include <algorithm>
+#include <exception>
 #include <map>
 #include <set>
 #include <utility>
@@ -12,6 +13,7 @@
 #include "formats/non_checkpoints.h"
 #include "formats/pytorch/torch_save.h"
 #include "formats/shards/shards.h"
+#include "io/store.h"
 #include "text/findings.h"
 #include "text/names.h"
 #include "text/text.h"
@@ -41,6 +43,8 @@ std::optional<WeightsKind> KindOfFile(const Path& path) {
   std::string head;
   try {
     head = ReadHead(*File::Open(path));
+  } catch (const IoError&) {
+    throw;
   } catch (const ArtifactError&) {
     return claimed;
   }
@@ -69,14 +73,28 @@ bool IsTrainerState(std::string_view name) {
 // The files of the first kind found.
 std::pair<WeightsKind, FileNames> FindWeightFiles(const Path& directory, const FileNames& names) {
   std::map<WeightsKind, FileNames> by_kind;
+  std::vector<std::pair<std::optional<WeightsKind>, std::exception_ptr>> unread;
   for (const std::string& name : names) {
     if (IsTrainerState(name)) continue;
-    if (const auto kind = KindOfFile(directory / name)) by_kind[*kind].push_back(name);
+    try {
+      if (const auto kind = KindOfFile(directory / name)) by_kind[*kind].push_back(name);
+    } catch (const IoError&) {
+      unread.emplace_back(KindByExtension(name), std::current_exception());
+    }
+  }
+  // Somebody's private log is no obstacle, but a file that may be the checkpoint, or its rival, is.
+  const auto is_unusual = [](const std::string& name) { return !KindByExtension(name); };
+  const bool found_usual = !by_kind.empty() &&
+                           by_kind.begin()->first != WeightsKind::kUnrecognisedBin &&
+                           !std::ranges::all_of(by_kind.begin()->second, is_unusual);
+  for (const auto& [claimed, failure] : unread) {
+    if (!found_usual || (claimed && *claimed <= by_kind.begin()->first)) {
+      std::rethrow_exception(failure);
+    }
   }
   if (by_kind.empty()) return {};
   // "model.safetensors.bak" and "rust_model.ot" are no rivals to files with the usual endings.
   FileNames& files = by_kind.begin()->second;
-  const auto is_unusual = [](const std::string& name) { return !KindByExtension(name); };
   if (!std::all_of(files.begin(), files.end(), is_unusual)) std::erase_if(files, is_unusual);
   return *by_kind.begin();
 }
@@ -132,14 +150,9 @@ const std::string& RequireOneCandidate(const Path& directory, const FileNames& c
 
 [[noreturn]] void RefuseDirectoryWithoutWeights(const Path& directory) {
   FileNames entries;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(directory, error), end; !error && entry != end;
-       entry.increment(error)) {
-    std::error_code dangling;
-    entries.push_back(entry->path().filename().string() +
-                      (entry->is_directory(dangling) ? "/" : ""));
+  for (const FolderEntry& entry : ListFolder(directory)) {
+    entries.push_back(entry.name + (entry.kind == EntryKind::kFolder ? "/" : ""));
   }
-  std::sort(entries.begin(), entries.end());
   ThrowArtifactError(directory,
                      Cat("no checkpoint in this directory, which ",
                          entries.empty() ? "is empty" : "holds " + NamesText(entries, 8)));
@@ -148,9 +161,7 @@ const std::string& RequireOneCandidate(const Path& directory, const FileNames& c
 }  // namespace
 
 Index ReadDirectory(const Path& directory, const OpenOptions& options) {
-  std::error_code error;
-  FileNames names = ListFileNames(directory, error);
-  if (error) ThrowArtifactError(directory, "cannot list the directory: " + error.message());
+  FileNames names = ListFileNames(directory);
   const bool is_dcp = IsDcpDirectory(names);
   // Hidden files are partial downloads and the like, or macOS's "._model.safetensors".
   std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });

@@ -13,6 +13,7 @@
 #include "formats/limits.h"
 #include "formats/non_checkpoints.h"
 #include "formats/shards/shards.h"
+#include "io/store.h"
 #include "text/findings.h"
 #include "text/json.h"
 #include "text/names.h"
@@ -162,8 +163,7 @@ std::optional<std::string> UnshardedRivalFlaw(const Path& path, const ShardIndex
   std::string name = path.filename().string();
   if (!name.ends_with(kEnding) || name == kEnding) return std::nullopt;
   name.resize(name.size() - kEnding.size());
-  std::error_code error;
-  if (index.tensors_of_shard.contains(name) || !is_regular_file(path.parent_path() / name, error)) {
+  if (index.tensors_of_shard.contains(name) || !IsFile(path.parent_path() / name)) {
     return std::nullopt;
   }
   return Cat("a stray ", NameText(name), " lies beside the index, and loaders may take it instead");
@@ -184,6 +184,7 @@ Index ReadShardIndex(const FilePtr& file, const OpenOptions& options) {
 
   Index index = JoinShards(path, std::move(shards));
   Artifact& artifact = index.artifact;
+  artifact.side_files.push_back(file);
   artifact.flaws.insert(artifact.flaws.end(), unlisted.begin(), unlisted.end());
   NoteStrayShards(path.parent_path(), names, artifact);
   for (const auto& flaw :
@@ -204,6 +205,8 @@ bool HasAnyIndexedShard(const Path& index_path, const OpenOptions& options) {
     return std::any_of(shards.begin(), shards.end(), [&](const auto& shard) {
       return !IsAbsent(index_path.parent_path() / shard.first);
     });
+  } catch (const IoError&) {
+    throw;
   } catch (const ArtifactError&) {
     return true;
   }

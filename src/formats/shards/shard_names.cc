@@ -58,16 +58,4 @@ std::string ShardFamily(std::string_view name) {
   return family;
 }
 
-std::vector<std::string> ListFileNames(const std::filesystem::path& folder,
-                                       std::error_code& error) {
-  std::vector<std::string> names;
-  std::filesystem::directory_iterator entry(folder.empty() ? "." : folder, error);
-  for (; !error && entry != std::filesystem::directory_iterator(); entry.increment(error)) {
-    std::error_code dangling;
-    if (!entry->is_directory(dangling)) names.push_back(entry->path().filename().string());
-  }
-  std::sort(names.begin(), names.end());
-  return names;
-}
-
 }  // namespace ckptest::detail

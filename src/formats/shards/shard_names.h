@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,9 +25,5 @@ std::optional<NumberedName> ParseNumberedName(std::string_view name);
 
 // Equal for the shards of one model, even if they come from saves with different counts.
 std::string ShardFamily(std::string_view name);
-
-// The names in a folder that are not folders, dangling links included, sorted. Sets `error` if the
-// folder cannot be listed.
-std::vector<std::string> ListFileNames(const std::filesystem::path& folder, std::error_code& error);
 
 }  // namespace ckptest::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <exception>
 #include <iterator>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -10,6 +11,7 @@
 #include "formats/detect.h"
 #include "formats/limits.h"
 #include "io/parallel.h"
+#include "io/store.h"
 #include "text/findings.h"
 #include "text/names.h"
 #include "text/text.h"
@@ -24,12 +26,6 @@ struct ShardProblem {
   bool absent = false;
   std::string cause;
 };
-
-std::string CauseWithoutPath(const ArtifactError& error, const Path& path) {
-  const std::string_view message = error.what();
-  const std::string prefix = PathText(path) + ": ";
-  return std::string(message.substr(message.starts_with(prefix) ? prefix.size() : 0));
-}
 
 void RefuseBadShards(const Path& path, const std::vector<std::string>& names,
                      const std::vector<ShardProblem>& problems) {
@@ -90,11 +86,6 @@ std::function<std::vector<StoredChecksum>()> JoinShardChecksums(const std::vecto
 
 }  // namespace
 
-bool IsAbsent(const Path& path) {
-  std::error_code error;
-  return symlink_status(path, error).type() == std::filesystem::file_type::not_found;
-}
-
 std::vector<Index> ReadShards(const Path& path, const Path& folder,
                               const std::vector<std::string>& names, const OpenOptions& options,
                               const ShardReader& read) {
@@ -110,8 +101,10 @@ std::vector<Index> ReadShards(const Path& path, const Path& folder,
     try {
       const FilePtr file = File::Open(shard_path);
       shards[i] = read ? read(file, i) : ReadFileAlone(file, options);
+    } catch (const IoError&) {
+      throw;
     } catch (const ArtifactError& error) {
-      problems[i].cause = CauseWithoutPath(error, shard_path);
+      problems[i].cause = CauseOf(error, Voice::kCpp);
     }
     RequireWithinLimit(path, "the tensor count of the shards read so far",
                        tensors += shards[i].tensors.size(), options, kMaxTensors);
@@ -149,14 +142,13 @@ void NoteStrayShards(const Path& folder, const std::vector<std::string>& names,
   }
   std::vector<std::string> strays;
   for (const Path& subfolder : subfolders) {
-    std::error_code error;
-    for (const std::string& file : ListFileNames(folder / subfolder, error)) {
-      const std::string name = (subfolder / file).string();
-      if (!members.contains(name) && families.contains(ShardFamily(name))) strays.push_back(name);
-    }
-    if (error) {
-      artifact.flaws.push_back(Cat("stray shards cannot be ruled out: listing ",
-                                   PathText(folder / subfolder), " gave: ", error.message()));
+    try {
+      for (const std::string& file : ListFileNames(folder / subfolder)) {
+        const std::string name = (subfolder / file).string();
+        if (!members.contains(name) && families.contains(ShardFamily(name))) strays.push_back(name);
+      }
+    } catch (const IoError&) {
+      artifact.failed_listing = std::current_exception();  // The tensors can still be read.
     }
   }
   if (strays.empty()) return;

@@ -15,7 +15,7 @@ namespace ckptest::detail {
 // Reads the shard at a position in the list. It runs on several threads at once.
 using ShardReader = std::function<Index(const FilePtr&, std::size_t)>;
 
-// Throws one ArtifactError that lists every shard that is absent, short or otherwise unreadable.
+// Throws one ArtifactError that lists every shard that is absent, short or otherwise damaged.
 // By default each is read as whatever its content is.
 std::vector<Index> ReadShards(const Path& path, const Path& folder,
                               const std::vector<std::string>& names, const OpenOptions& options,
@@ -33,10 +33,7 @@ Index ReadNumberedShards(const Path& folder, const NumberedName& shard, const Op
 // The shards that a file such as model.safetensors.index.json names.
 Index ReadShardIndex(const FilePtr& file, const OpenOptions& options);
 
-// Whether any file that an index names is beside it. True if the index itself is unreadable.
+// Whether any file that an index names is beside it. True if the index itself is damaged.
 bool HasAnyIndexedShard(const Path& index_path, const OpenOptions& options);
-
-// A dangling link is not absent: it has a better error of its own.
-bool IsAbsent(const Path& path);
 
 }  // namespace ckptest::detail
