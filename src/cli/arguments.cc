@@ -136,7 +136,7 @@ void DefineScales(CLI::App& app, ScalesOptions& options) {
   AddPath(app, "--samples", options.samples, "Write the first scale of a few tensors as JSON");
 }
 
-void DefineLock(CLI::App& app, LockOptions& options) {
+void DefineLock(CLI::App& app, LockArguments& options) {
   AddInput(app, "PATH", options.path);
   AddPath(app, "-o,--out", options.out, "The lock to write")->required();
 }

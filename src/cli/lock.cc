@@ -14,7 +14,7 @@ Lock LockWithProgress(const Checkpoint& checkpoint) {
   return Lock::Of(checkpoint);
 }
 
-Reply RunLock(const Settings& settings, const LockOptions& options) {
+Reply RunLock(const Settings& settings, const LockArguments& options) {
   const Checkpoint checkpoint = OpenInput(options.path, settings);
   RequireSafeOutputs({{"-o", options.out}}, FilesOf({checkpoint}));
   LockWithProgress(checkpoint).Write(options.out);

@@ -7,13 +7,13 @@
 
 namespace ckptest::detail::cli {
 
-struct LockOptions {
+struct LockArguments {
   Path path;
   Path out;
 };
 
 Lock LockWithProgress(const Checkpoint& checkpoint);
 
-Reply RunLock(const Settings& settings, const LockOptions& options);
+Reply RunLock(const Settings& settings, const LockArguments& options);
 
 }  // namespace ckptest::detail::cli

@@ -1,88 +1,29 @@
 #include "cli/scales.h"
 
 #include <algorithm>
-#include <cmath>
-#include <map>
 #include <set>
 #include <utility>
 
-#include "checks/scales/check.h"
-#include "checks/scales/scale_check.h"
 #include "cli/inputs.h"
 #include "cli/json_output.h"
 #include "cli/outputs.h"
 #include "cli/progress.h"
-#include "cli/scale_tensors.h"
 #include "cli/scales_text.h"
 #include "cli/wording.h"
-#include "dtypes/scale_fields.h"
 #include "io/atomic_write.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {
 
-// The bytes of each block type. Throws ArtifactError for an unknown type, which may have scales.
-std::map<DType, std::int64_t> BytesOfBlockTypes(const Checkpoint& checkpoint) {
-  std::map<DType, std::int64_t> types;
-  for (const CheckpointEntry& entry : DataOf(checkpoint).entries) {
-    const Tensor holder = HolderOfBlocks(entry.Resolve());
-    if (!ScaleFieldsOf(holder.dtype()).empty() && holder.size() > 0) {
-      types[holder.dtype()] += TensorBytes(holder);
-    }
-  }
-  return types;
-}
-
-FieldScales ScanField(const Checkpoint& checkpoint, const ScaleField& field) {
-  FieldScales scales = {field.name, ScanScales(checkpoint, field.dtype, field.name)};
-  if (scales.stats.nonfinite == scales.stats.scales) return scales;
-  for (const int percentile : {0, 1, 5, 25, 50, 75, 95, 99, 100}) {
-    scales.percentiles[percentile] = scales.stats.Quantile(percentile / 100.0);
-  }
-  return scales;
-}
-
-std::vector<TypeScales> ScanBlockTypes(const Checkpoint& checkpoint) {
-  const std::map<DType, std::int64_t> present = BytesOfBlockTypes(checkpoint);
-  std::int64_t expected = 0;
-  for (const auto& [dtype, bytes] : present) expected += bytes * std::ssize(ScaleFieldsOf(dtype));
-  const Progress progress("reading scales", expected);
-
-  std::vector<TypeScales> types;
-  for (const auto& [dtype, bytes] : present) {
-    types.push_back({dtype});
-    for (const ScaleField& field : ScaleFieldsOf(dtype)) {
-      types.back().fields.push_back(ScanField(checkpoint, field));
-    }
-  }
-  return types;
-}
-
-// The distributions settle it, unless a fault is to be located or scales lie outside the blocks.
-std::optional<Verdict> JudgeSurvey(const ScaleSurvey& survey) {
-  std::int64_t scales = 0;
-  std::int64_t nonfinite = 0;
-  for (const TypeScales& type : survey.in_blocks) {
-    for (const FieldScales& field : type.fields) {
-      scales += field.stats.scales;
-      nonfinite += field.stats.nonfinite;
-    }
-  }
-  if (nonfinite > 0 || !survey.in_tensors.empty()) {
-    const Progress progress("checking scales", BytesOfOnePass(survey.checkpoint));
-    return JudgeScales(survey.checkpoint);
-  }
-  if (scales == 0) return std::nullopt;
-  return Holds(Which(Cat("has ", Count(scales, "scale"), ", all finite")));
-}
-
 ScaleSurvey SurveyScales(std::string key, const Checkpoint& checkpoint) {
-  ScaleSurvey survey = {std::move(key), checkpoint, ScanBlockTypes(checkpoint),
-                        ScanScaleTensors(checkpoint)};
-  if (const std::optional<Verdict> verdict = JudgeSurvey(survey)) {
-    survey.outcome = verdict->holds ? Outcome::kHolds : Outcome::kViolated;
-    survey.verdict = verdict->explain(Voice::kCommand);
+  const Progress progress("reading scales", BytesForDistributions(checkpoint));
+  ScaleDistributions found = DistributionsOfScales(checkpoint);
+  ScaleSurvey survey = {std::move(key), checkpoint, std::move(found.in_blocks),
+                        std::move(found.in_tensors)};
+  if (found.verdict) {
+    survey.outcome = found.verdict->holds ? Outcome::kHolds : Outcome::kViolated;
+    survey.verdict = found.verdict->explain(Voice::kCommand);
   }
   return survey;
 }
@@ -113,11 +54,6 @@ Outcome OutcomeOfSurveys(const std::vector<ScaleSurvey>& surveys) {
 }
 
 }  // namespace
-
-double FieldScales::At(int percentile) const {
-  const auto found = percentiles.find(percentile);
-  return found == percentiles.end() ? std::nan("") : found->second;
-}
 
 Reply RunScales(const Settings& settings, const ScalesOptions& options) {
   const std::vector<Path> paths = WithoutRepeats(options.paths);

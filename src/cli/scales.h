@@ -1,14 +1,12 @@
 // ckptest scales
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "checks/scales/distributions.h"
 #include "ckptest/checkpoint.h"
-#include "ckptest/scales.h"
 #include "cli/command.h"
 
 namespace ckptest::detail::cli {
@@ -17,19 +15,6 @@ struct ScalesOptions {
   std::vector<Path> paths;
   std::optional<Path> out;
   std::optional<Path> samples;
-};
-
-struct FieldScales {
-  std::string_view field;
-  ScaleStats stats;
-  std::map<int, double> percentiles = {};  // 0 and 100 are the extremes. Of the finite scales.
-
-  double At(int percentile) const;  // NaN if it is not known.
-};
-
-struct TypeScales {
-  DType dtype;
-  std::vector<FieldScales> fields = {};  // The first is the main scale.
 };
 
 // The scales of one input.

@@ -3,12 +3,12 @@
 
 #include <vector>
 
+#include "checks/scales/distributions.h"
 #include "ckptest/checkpoint.h"
-#include "cli/scales.h"
 
-namespace ckptest::detail::cli {
+namespace ckptest::detail {
 
 // One for each encoding, with a single field. Of its percentiles, only the extremes are known.
 std::vector<TypeScales> ScanScaleTensors(const Checkpoint& checkpoint);
 
-}  // namespace ckptest::detail::cli
+}  // namespace ckptest::detail

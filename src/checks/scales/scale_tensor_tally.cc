@@ -1,17 +1,16 @@
-#include "cli/scale_tensors.h"
+#include "checks/scales/scale_tensor_tally.h"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <optional>
 
-#include "cli/progress.h"
 #include "measure/value_stats.h"
 #include "models/schemes/scale_conventions.h"
 #include "tensor/data.h"
 #include "tensor/pieces.h"
 
-namespace ckptest::detail::cli {
+namespace ckptest::detail {
 namespace {
 
 // With as many steps to a power of ten as a histogram has bins, each bin is a whole number of
@@ -80,7 +79,6 @@ FieldScales FieldOfTally(const ScaleTensorTally& tally) {
 }  // namespace
 
 std::vector<TypeScales> ScanScaleTensors(const Checkpoint& checkpoint) {
-  const Progress progress("reading scale tensors");
   const std::vector<CheckpointEntry>& entries = DataOf(checkpoint).entries;
   const auto plan = [&](std::size_t i) -> std::optional<ScanJob<ScaleTensorTally>> {
     const Tensor tensor = entries[i].Resolve();
@@ -100,4 +98,4 @@ std::vector<TypeScales> ScanScaleTensors(const Checkpoint& checkpoint) {
   return types;
 }
 
-}  // namespace ckptest::detail::cli
+}  // namespace ckptest::detail
