@@ -29,11 +29,8 @@ ckptest_add_library(core
     src/checks src/evidence)
 target_link_libraries(ckptest_core PRIVATE
   Eigen3::Eigen nlohmann_json::nlohmann_json hwy::hwy OpenSSL::Crypto ZLIB::ZLIB
-  CkptestZstd::CkptestZstd Threads::Threads)
-if(CkptestDeflate_FOUND)
-  target_link_libraries(ckptest_core PRIVATE CkptestDeflate::CkptestDeflate)
-  target_compile_definitions(ckptest_core PRIVATE CKPTEST_HAVE_LIBDEFLATE)
-endif()
+  CkptestZstd::CkptestZstd CkptestDeflate::CkptestDeflate Threads::Threads)
+target_include_directories(ckptest_core SYSTEM PRIVATE ${CKPTEST_UTFCPP_INCLUDE_DIR})
 # The core stays fast inside a parent's debug build. Contraction would make decoders round
 # differently from libggml, and differently from one CPU to the next.
 target_compile_options(ckptest_core PRIVATE

@@ -17,4 +17,13 @@ ckptest_find_dependency(OpenSSL::Crypto OpenSSL COMPONENTS Crypto)
 ckptest_find_dependency(ZLIB::ZLIB ZLIB)
 ckptest_find_dependency(hwy::hwy hwy CONFIG)
 find_package(CkptestZstd REQUIRED)
-find_package(CkptestDeflate)
+find_package(CkptestDeflate REQUIRED)
+
+# utfcpp is only headers, which no installed file needs. Its CMake package and target differ
+# between versions 3 and 4.
+find_path(CKPTEST_UTFCPP_INCLUDE_DIR utf8/checked.h PATH_SUFFIXES utf8cpp
+  DOC "The folder of utfcpp's utf8.h")
+if(NOT CKPTEST_UTFCPP_INCLUDE_DIR)
+  message(FATAL_ERROR "ckptest needs utfcpp. Install libutfcpp-dev (Debian) or utfcpp "
+    "(conda-forge), or set CKPTEST_UTFCPP_INCLUDE_DIR to the folder of its utf8.h.")
+endif()

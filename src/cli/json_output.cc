@@ -12,6 +12,7 @@
 #include "cli/wording.h"
 #include "dtypes/dtype_table.h"
 #include "text/text.h"
+#include "text/unicode.h"
 
 namespace ckptest::detail::cli {
 namespace {
@@ -19,17 +20,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 std::string JsonText(const Json& value) { return value.dump(1, ' ', true) + '\n'; }
-
-std::string ValidUtf8(const std::string& text) {
-  std::string escaped = Escape(text);
-  if (escaped == text) return escaped;
-  try {
-    Json(text).dump();
-    return text;
-  } catch (const Json::type_error&) {
-    return escaped;
-  }
-}
 
 // Not null, which would compare as less than any bound.
 Json FigureJson(double value) {

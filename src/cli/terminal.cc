@@ -9,6 +9,7 @@
 
 #include "cli/wording.h"
 #include "text/text.h"
+#include "text/unicode.h"
 
 namespace ckptest::detail::cli {
 namespace {
@@ -20,8 +21,6 @@ std::string_view EnvironmentValue(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
 }
-
-bool StartsCodePoint(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) != 0x80; }
 
 }  // namespace
 
@@ -97,16 +96,11 @@ std::string Table::RowText(const Row& row) const {
   return line + '\n';
 }
 
-std::size_t TextWidth(std::string_view text) {
-  return static_cast<std::size_t>(std::count_if(text.begin(), text.end(), StartsCodePoint));
-}
+std::size_t TextWidth(std::string_view text) { return CountCharacters(text); }
 
 std::string CutToWidth(std::string text, std::size_t width) {
   if (TextWidth(text) <= width) return text;
-  std::size_t end = 0;
-  for (std::size_t kept = 0; !StartsCodePoint(text[end]) || kept + 3 < width; ++end) {
-    kept += StartsCodePoint(text[end]) ? 1 : 0;
-  }
+  const std::size_t end = FirstCharacters(text, std::max<std::size_t>(width, 3) - 3).size();
   return text.substr(0, end) + "...";
 }
 

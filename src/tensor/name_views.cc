@@ -6,6 +6,7 @@
 #include "ckptest/error.h"
 #include "text/names.h"
 #include "text/text.h"
+#include "text/unicode.h"
 
 namespace ckptest::detail {
 namespace {
@@ -43,8 +44,6 @@ Picks RenameEach(std::string_view view, SortedNames names,
   return picks;
 }
 
-bool IsContinuationByte(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
-
 }  // namespace
 
 bool GlobMatches(std::string_view glob, std::string_view name) {
@@ -60,14 +59,14 @@ bool GlobMatches(std::string_view glob, std::string_view name) {
       star_end = in_name;
     } else if (more && glob[in_glob] == '?') {
       ++in_glob;
-      ++in_name;
-      while (in_name < name.size() && IsContinuationByte(name[in_name])) ++in_name;
+      in_name += FirstCharacter(name.substr(in_name)).bytes;
     } else if (more && glob[in_glob] == name[in_name]) {
       ++in_glob;
       ++in_name;
     } else if (after_star != std::string_view::npos) {
       in_glob = after_star;
-      in_name = ++star_end;
+      star_end += FirstCharacter(name.substr(star_end)).bytes;
+      in_name = star_end;
     } else {
       return false;
     }

@@ -6,6 +6,7 @@
 
 #include "text/names.h"
 #include "text/text.h"
+#include "text/unicode.h"
 
 namespace ckptest::detail {
 namespace {
@@ -13,8 +14,7 @@ namespace {
 constexpr std::size_t kBriefJsonLength = 300;
 
 void AppendBriefJsonString(std::string& out, std::string_view text) {
-  std::size_t shown = std::min<std::size_t>(text.size(), kBriefJsonLength);
-  while (shown > 0 && shown < text.size() && (text[shown] & 0xC0) == 0x80) --shown;
+  const std::size_t shown = FirstCharacters(text, kBriefJsonLength).size();
   out += Cat('"', Escape(text.substr(0, shown)), '"');
   if (shown < text.size()) out += Cat("... ", Count(text.size() - shown, "more byte"));
 }

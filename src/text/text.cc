@@ -2,33 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <charconv>
 #include <cmath>
 
+#include "text/unicode.h"
+
 namespace ckptest::detail {
 namespace {
-
-struct Utf8Character {
-  char32_t code = 0;
-  std::size_t length = 0;  // 0: not valid UTF-8.
-};
-
-Utf8Character FirstCharacter(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return {lead, 1};
-  const std::size_t length = std::countl_one(lead);
-  if (length < 2 || length > 4 || length > text.size()) return {};
-  char32_t code = lead & (0x7F >> length);
-  for (std::size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    if ((next & 0xC0) != 0x80) return {};
-    code = code << 6 | (next & 0x3F);
-  }
-  constexpr std::array<char32_t, 5> kShortest = {0, 0, 0x80, 0x800, 0x10000};
-  if (code < kShortest[length] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000)) return {};
-  return {code, length};
-}
 
 // Controls, what is invisible or reorders a line, and what XML forbids.
 bool IsUnprintable(char32_t code) {
@@ -61,15 +41,15 @@ std::string Escape(std::string_view text) {
   std::string safe;
   safe.reserve(text.size());
   while (!text.empty()) {
-    const Utf8Character character = FirstCharacter(text);
-    if (character.length == 0 || text.starts_with("[  SKIPPED ]")) {
+    const Character character = FirstCharacter(text);
+    if (!character.code || text.starts_with("[  SKIPPED ]")) {
       safe += EscapeCode(static_cast<unsigned char>(text[0]));
-    } else if (IsUnprintable(character.code)) {
-      safe += EscapeCode(character.code);
+    } else if (IsUnprintable(*character.code)) {
+      safe += EscapeCode(*character.code);
     } else {
-      safe += text.substr(0, character.length);
+      safe += text.substr(0, character.bytes);
     }
-    text.remove_prefix(std::max<std::size_t>(character.length, 1));
+    text.remove_prefix(character.bytes);
   }
   return safe;
 }

@@ -1,5 +1,6 @@
 #include "checks/intact/integrity.h"
 
+#include <libdeflate.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -10,23 +11,11 @@
 #include "io/read_watch.h"
 #include "tensor/data.h"
 
-#ifdef CKPTEST_HAVE_LIBDEFLATE
-#include <libdeflate.h>
-#endif
-
 namespace ckptest::detail {
 namespace {
 
 constexpr std::int64_t kCrcBufferBytes = 128 << 10;
 constexpr std::int64_t kCrcTaskBytes = 8 << 20;
-
-std::uint32_t ExtendCrc(std::uint32_t crc, std::span<const std::byte> bytes) {
-#ifdef CKPTEST_HAVE_LIBDEFLATE
-  return libdeflate_crc32(crc, bytes.data(), bytes.size());
-#else
-  return crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-#endif
-}
 
 // A range of the bytes that one checksum covers.
 struct CrcTask {
@@ -58,7 +47,7 @@ void RunCrcTask(CrcTask& task, std::vector<std::byte>& buffer) {
     for (std::int64_t at = task.begin; at < task.end; at += kCrcBufferBytes) {
       const auto piece = std::span(buffer).first(std::min(kCrcBufferBytes, task.end - at));
       cursor->Read(at, piece);
-      task.crc = ExtendCrc(task.crc, piece);
+      task.crc = libdeflate_crc32(task.crc, piece.data(), piece.size());
     }
   } catch (const IoError&) {
     throw;

@@ -19,6 +19,7 @@
 #include "formats/json_text.h"
 #include "io/file.h"
 #include "text/text.h"
+#include "text/unicode.h"
 
 namespace ckptest::detail {
 namespace {
@@ -64,11 +65,9 @@ std::uint32_t EntryCrc(std::string_view name, const LockedTensor& tensor) {
 }
 
 std::string NameField(const std::string& name) {
-  try {
-    return "\"name\": " + nlohmann::json(name).dump(-1, ' ', /*ensure_ascii=*/true);
-  } catch (const nlohmann::json::type_error&) {  // JSON has no way to spell invalid UTF-8.
-    return Cat("\"name_base64\": \"", ToBase64(name), '"');
-  }
+  // JSON has no way to spell invalid UTF-8.
+  if (!IsUtf8(name)) return Cat("\"name_base64\": \"", ToBase64(name), '"');
+  return "\"name\": " + nlohmann::json(name).dump(-1, ' ', /*ensure_ascii=*/true);
 }
 
 std::string EntryText(const std::string& name, const LockedTensor& tensor) {

@@ -1,10 +1,13 @@
 // Protocol 2 has no opcode for bytes. It writes them as text with one code point for each byte, and
 // a call that would encode that as Latin-1.
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <utility>
 
 #include "formats/pickle/pickle.h"
+#include "text/errors.h"
+#include "text/unicode.h"
 
 namespace ckptest::detail::pickle {
 namespace {
@@ -14,23 +17,11 @@ constexpr std::int64_t kLatin1BlockBytes = 64 << 10;
 // Appends to `out`, and gives the length of `text` that it used: all but a split last character.
 std::int64_t NarrowToLatin1(std::string_view text, const Region& source,
                             std::vector<std::byte>& out) {
-  std::size_t at = 0;
-  while (at < text.size()) {
-    const auto lead = static_cast<unsigned char>(text[at]);
-    if (lead < 0x80) {
-      out.push_back(std::byte{lead});
-      ++at;
-      continue;
-    }
-    if (at + 1 == text.size() && at > 0) break;
-    const auto trail = at + 1 < text.size() ? static_cast<unsigned char>(text[at + 1]) : 0;
-    if ((lead & 0xfe) != 0xc2 || (trail & 0xc0) != 0x80) {
-      source.Fail("the pickle is damaged: a byte string is not Latin-1");
-    }
-    out.push_back(static_cast<std::byte>((lead & 3) << 6 | (trail & 0x3f)));
-    at += 2;
+  const std::optional<std::size_t> used = Utf8ToLatin1(text, out);
+  if (!used || (*used == 0 && !text.empty())) {
+    source.Fail("the pickle is damaged: a byte string is not Latin-1");
   }
-  return static_cast<std::int64_t>(at);
+  return static_cast<std::int64_t>(*used);
 }
 
 // Long Latin-1 text. One pass notes where each block begins, so that any part can be read later.
@@ -79,7 +70,7 @@ class Latin1Source final : public ByteSource {
       begin_ = std::prev(next)->bytes;
       source_.Narrow(reader_, std::prev(next)->text, block_);
       if (begin_ + std::ssize(block_) != next->bytes) {
-        source_.text_.Fail("it has changed since it was opened");
+        ThrowIoError(source_.text_.file->path(), "has changed since it was opened; open it again");
       }
     }
 

@@ -10,6 +10,7 @@
 #include "formats/pytorch/children.h"
 #include "formats/pytorch/contents.h"
 #include "text/text.h"
+#include "text/unicode.h"
 
 namespace ckptest::detail {
 namespace {
@@ -28,15 +29,11 @@ json BigIntAsJson(std::string_view digits) {
 
 // NumPy's strings are UTF-32.
 json NumpyTextAsJson(std::string_view bytes) {
-  std::string text;
+  std::u32string text;
   for (; bytes.size() >= 4; bytes.remove_prefix(4)) {
-    const std::uint64_t code = LittleEndianValue(bytes.substr(0, 4));
-    const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    constexpr unsigned kLeadBits[] = {0, 0xc0, 0xe0, 0xf0};
-    text += static_cast<char>(kLeadBits[trailing] | code >> 6 * trailing);
-    for (int i = trailing; i-- > 0;) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3f));
+    text += static_cast<char32_t>(LittleEndianValue(bytes.substr(0, 4)));
   }
-  return AsJsonText(text);
+  return ValidUtf8(Utf32ToUtf8(text));
 }
 
 json NumpyScalarAsJson(const pickle::Pickle& pickle, Value scalar) {
@@ -78,7 +75,7 @@ json ObjectAsJson(const pickle::Pickle& pickle, Value object) {
              device_index && object.class_name() == "torch.device") {
     text += Cat(':', *device_index);
   }
-  return AsJsonText(text);
+  return ValidUtf8(text);
 }
 
 json PlainValueAsJson(const pickle::Pickle& pickle, Value value) {
@@ -92,10 +89,10 @@ json PlainValueAsJson(const pickle::Pickle& pickle, Value value) {
     case Kind::kBigInt:
       return BigIntAsJson(value.text());
     case Kind::kGlobal:
-      return AsJsonText(value.text());
+      return ValidUtf8(value.text());
     case Kind::kText:
     case Kind::kLongText:
-      return AsJsonText(LoadString(pickle, value));
+      return ValidUtf8(LoadString(pickle, value));
     case Kind::kBytes:
     case Kind::kLongBytes:
       return BytesAsJson(LoadString(pickle, value));
@@ -149,7 +146,7 @@ class PlainValueCollector final : public TreeVisitor {
     if (parent.value.is_array()) {
       parent.value.push_back(std::move(value));
     } else {
-      parent.value[AsJsonText(key)] = std::move(value);
+      parent.value[ValidUtf8(key)] = std::move(value);
     }
   }
 
@@ -172,14 +169,6 @@ std::optional<json> PlainValues(const SavedObject& saved, const OpenOptions& opt
   return std::move(collector.result);
 }
 
-std::string AsJsonText(std::string_view text) {
-  const bool ascii = std::all_of(text.begin(), text.end(), [](char c) { return (c & 0x80) == 0; });
-  if (ascii) return std::string(text);
-  const auto dump = [&](json::error_handler_t on_invalid) {
-    return json(text).dump(-1, ' ', false, on_invalid);
-  };
-  const bool valid = dump(json::error_handler_t::replace) == dump(json::error_handler_t::ignore);
-  return valid ? std::string(text) : Escape(text);
-}
+std::string AsJsonText(std::string_view text) { return ValidUtf8(text); }
 
 }  // namespace ckptest::detail
