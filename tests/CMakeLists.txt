@@ -19,7 +19,8 @@ function(ckptest_add_test_program name folder)
 endfunction()
 
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} * checks/* whole/*)
-list(REMOVE_ITEM folders data support checks whole)
+# compatibility/ is a project of its own, which is built against an installed ckptest.
+list(REMOVE_ITEM folders data support checks whole compatibility)
 foreach(folder IN LISTS folders)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
