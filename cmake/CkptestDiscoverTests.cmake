@@ -9,7 +9,9 @@
 #   edited manifest needs no rebuild.
 # - A program with no case to run fails, and so does a case that did not really run.
 # - A failure is never taken for a skip, whatever the case prints.
-# - GTEST_TOTAL_SHARDS and GTEST_SHARD_INDEX choose a share of the cases.
+# - A skip in a global environment skips each case.
+# - GTEST_TOTAL_SHARDS and GTEST_SHARD_INDEX choose a share of the cases. No other variable does.
+# - Properties and arguments that would hide a failure or a case are refused.
 #
 #   ckptest_discover_tests(contracts PROPERTIES ENVIRONMENT "CKPTEST_ROOT=${PROJECT_SOURCE_DIR}/data")
 include_guard(GLOBAL)
@@ -33,6 +35,12 @@ function(ckptest_discover_tests target)
     cmake_path(ABSOLUTE_PATH arg_WORKING_DIRECTORY BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   endif()
   _ckptest_quote_properties("${arg_PROPERTIES}" properties environment)
+  set(narrowing_variables GTEST_FILTER TESTBRIDGE_TEST_ONLY GTEST_FLAGFILE GTEST_LIST_TESTS
+    GTEST_TOTAL_SHARDS GTEST_SHARD_INDEX)
+  list(JOIN narrowing_variables "|" any_variable)
+  _ckptest_refuse_narrowing(ENVIRONMENT "${environment}" "(${any_variable})=|GTEST_REPEAT=0+")
+  _ckptest_refuse_narrowing(EXTRA_ARGS "${arg_EXTRA_ARGS}"
+    "--gtest_(filter|flagfile|list_tests|repeat=0+)")
   get_property(emulator TARGET ${target} PROPERTY CROSSCOMPILING_EMULATOR)
 
   # One target may be registered several times, with different options.
@@ -51,6 +59,7 @@ set(filter [==[${arg_TEST_FILTER}]==])
 set(folder [==[${arg_WORKING_DIRECTORY}]==])
 set(timeout [==[${arg_DISCOVERY_TIMEOUT}]==])
 set(environment [==[${environment}]==])
+set(narrowing_variables ${narrowing_variables})
 set(properties [===[${properties}]===])
 ")
   get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
@@ -65,6 +74,26 @@ _ckptest_add_cases([==[${stem}]==] \"${config}\")
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${stem}.cmake")
 endfunction()
 
+# An item may start inside a generator expression, as in $<$<CONFIG:Debug>:GTEST_FILTER=Quick*>.
+function(_ckptest_refuse_narrowing option items pattern)
+  if(items MATCHES "(^|[;:,])(${pattern})")
+    message(FATAL_ERROR "ckptest_discover_tests: ${option} has ${CMAKE_MATCH_2}, which would leave "
+      "cases out unseen. Choose cases with TEST_FILTER, or with ctest -R.")
+  endif()
+endfunction()
+
+function(_ckptest_refuse_hiding_property name value)
+  if(name MATCHES "(PASS|SKIP)_REGULAR_EXPRESSION|SKIP_RETURN_CODE"
+      OR (name MATCHES "WILL_FAIL|DISABLED" AND value))
+    message(FATAL_ERROR "ckptest_discover_tests: the property ${name} is refused, because ctest "
+      "could then pass though a case fails. State the outcome in the test itself, with Not(...) "
+      "or GTEST_SKIP().")
+  elseif(name MATCHES "ENVIRONMENT_MODIFICATION")
+    message(FATAL_ERROR "ckptest_discover_tests: the property ${name} is refused, because the "
+      "listing of the cases would not see it. Use ENVIRONMENT.")
+  endif()
+endfunction()
+
 # Gives the name-value pairs as CMake source, in which a value may be a list, and the ENVIRONMENT.
 function(_ckptest_quote_properties pairs out_source out_environment)
   set(source "")
@@ -75,9 +104,8 @@ function(_ckptest_quote_properties pairs out_source out_environment)
       set(name "${item}")
       continue()
     endif()
-    if(name MATCHES "^(ENVIRONMENT_MODIFICATION|SKIP_REGULAR_EXPRESSION)$")
-      message(FATAL_ERROR "ckptest_discover_tests: the property ${name} is not supported")
-    elseif(name STREQUAL "ENVIRONMENT")
+    _ckptest_refuse_hiding_property("${name}" "${item}")
+    if(name STREQUAL "ENVIRONMENT")
       list(APPEND environment "${item}")
     else()
       string(APPEND source " ${name} [==[${item}]==]")

@@ -50,8 +50,9 @@ function(_ckptest_list_cases out report)
   if(NOT filter STREQUAL "")
     list(APPEND extra_args "--gtest_filter=${filter}")
   endif()
+  list(TRANSFORM narrowing_variables PREPEND --unset= OUTPUT_VARIABLE unset_narrowing)
   execute_process(
-    COMMAND "${cmake}" -E env --unset=GTEST_TOTAL_SHARDS --unset=GTEST_SHARD_INDEX ${environment}
+    COMMAND "${cmake}" -E env ${unset_narrowing} ${environment}
       ${emulator} "${program}" ${extra_args} --gtest_list_tests "--gtest_output=xml:${report}"
     WORKING_DIRECTORY "${folder}" TIMEOUT ${timeout}
     RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output)
@@ -66,6 +67,10 @@ function(_ckptest_list_cases out report)
       "(status: ${status}; working directory: ${folder})\n${output}")
   endif()
 
+  # For a TEST_P with no instances, GoogleTest adds the failing case
+  # GoogleTestVerification.UninstantiatedParameterizedTestSuite<Suite>.
+  string(REPLACE "&lt;" "<" xml "${xml}")
+  string(REPLACE "&gt;" ">" xml "${xml}")
   set(cases "")
   string(REGEX MATCHALL "<test(suite|case) name=\"[^\"]*\"" elements "${xml}")
   foreach(element IN LISTS elements)

@@ -9,9 +9,13 @@ if(DEFINED problem)
 endif()
 include("${settings}")
 
-# The listing has already chosen this shard's cases.
-unset(ENV{GTEST_TOTAL_SHARDS})
-unset(ENV{GTEST_SHARD_INDEX})
+# The listing has already chosen the cases, and each of them runs at least once.
+foreach(variable IN LISTS narrowing_variables)
+  unset(ENV{${variable}})
+endforeach()
+if("$ENV{GTEST_REPEAT}" EQUAL 0)
+  unset(ENV{GTEST_REPEAT})
+endif()
 execute_process(
   COMMAND ${emulator} "${program}" ${extra_args}
     "--gtest_filter=${case}" --gtest_color=no --gtest_brief=0 --gtest_print_time=1
@@ -21,6 +25,12 @@ execute_process(
 
 string(FIND "${output}" "[       OK ] ${case} (" passed)
 string(FIND "${output}" "[  SKIPPED ] ${case} (" skipped)
+# After a skip in a global environment, GoogleTest starts no case, and counts them all as passed.
+if(output MATCHES "Global test environment set-up.*Global test environment tear-down"
+    AND NOT output MATCHES "\\[ RUN      \\]")
+  set(skipped 0)
+endif()
+
 if(NOT status STREQUAL "0")
   message(FATAL_ERROR " ${case} failed (status: ${status})")
 elseif(passed EQUAL -1 AND skipped EQUAL -1)
