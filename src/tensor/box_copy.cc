@@ -72,9 +72,10 @@ void CopyInMemory(const std::byte* in, Box box, std::byte* out) {
   const BoxAxis columns = *dense_in;
   const BoxAxis rows = *dense_out;
   dense_in->extent = dense_out->extent = 1;
+  const Transposer transpose = TransposerFor(width);
   ForEachOffset(axes, [&](std::int64_t from, std::int64_t to) {
-    TransposeElements(width, rows.extent, columns.extent, in + from, rows.from_stride, out + to,
-                      columns.to_stride);
+    transpose(rows.extent, columns.extent, in + from, rows.from_stride, out + to,
+              columns.to_stride);
   });
 }
 
