@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <sstream>
 
 #include "support.h"
 
@@ -17,7 +18,7 @@ static_assert(AreOfType<std::vector<double>>(&Visit::samples, &PairedSummary::ra
 static_assert(AreOfType<std::vector<std::string>>(&Visit::input_digests));
 static_assert(AreOfType<std::optional<std::string>>(&Visit::error));
 static_assert(AreOfType<std::optional<double>>(&PairedSummary::median_ratio));
-static_assert(ReadOptions().max_bytes == 256 << 20);
+static_assert(ReadOptions().max_bytes == 256 << 20 && AreOfType<NameTheFields>(&ReadOptions::_));
 
 using Evidence = InScratchFolder;
 
@@ -31,7 +32,9 @@ TEST_F(Evidence, JsonIsReadAndMatched) {
   EXPECT_THAT(config, AllOf(Not(JsonAt("/other")), Not(JsonAt<int>("/eps")),
                             Not(JsonAt<int>("/layers", 3))));
   EXPECT_THAT(config, AllOf(JsonAt<float>("/eps", 0.5F), JsonAt<long double>("/eps", 0.5L)));
-  EXPECT_THAT(PrintToString(config), HasSubstr("layers"));
+  std::ostringstream printed;
+  nlohmann::PrintTo(config, &printed);
+  EXPECT_THAT(printed.str(), HasSubstr("layers"));
   EXPECT_THROW(ReadJson("absent.json"), ArtifactError);
 
   EXPECT_THAT(Metadata(LlamaGguf()), JsonAt<std::string>("/general.architecture", "llama"));
