@@ -173,7 +173,7 @@ class Parser {
         RunInit);
   }
 
-  std::function<Reply()> Parse(const std::vector<std::string>& arguments) {
+  Call Parse(const std::vector<std::string>& arguments) {
     const bool json = AsksForJson(arguments);
     try {
       app_.parse(std::vector(arguments.rbegin(), arguments.rend()));
@@ -184,13 +184,13 @@ class Parser {
     } catch (const CLI::ParseError& error) {
       throw UsageError(Cat(Escape(Mistake(error)), '\n', Advice()));
     }
-    if (!work_) throw UsageError(Cat("no command is given\n", Advice()));
-    return work_;
+    if (!call_.run) throw UsageError(Cat("no command is given\n", Advice()));
+    return call_;
   }
 
  private:
-  static std::function<Reply()> Say(std::string text) {
-    return [text = std::move(text)] { return Reply{Outcome::kHolds, text}; };
+  static Call Say(std::string text) {
+    return {[text = std::move(text)] { return Reply{Outcome::kHolds, text}; }};
   }
 
   template <class Options>
@@ -204,7 +204,8 @@ class Parser {
     AddSelectionFlags(command, settings_->selection);
     AddLimitFlags(command, settings_->limits);
     command.callback([this, options, run] {
-      work_ = [settings = settings_, options, run] { return run(*settings, *options); };
+      call_.run = [settings = settings_, options, run] { return run(*settings, *options); };
+      if constexpr (std::is_same_v<Options, CheckOptions>) call_.checked = options->path;
     });
   }
 
@@ -240,14 +241,12 @@ class Parser {
   CLI::App app_{"Look inside an ML checkpoint, and guard one.", "ckptest"};
   std::shared_ptr<Settings> settings_ = std::make_shared<Settings>();
   std::map<const CLI::App*, const char*> examples_;
-  std::function<Reply()> work_;
+  Call call_;
 };
 
 }  // namespace
 
-std::function<Reply()> ParseArguments(const std::vector<std::string>& arguments) {
-  return Parser().Parse(arguments);
-}
+Call ParseArguments(const std::vector<std::string>& arguments) { return Parser().Parse(arguments); }
 
 bool AsksForJson(const std::vector<std::string>& arguments) {
   const auto flags_end = std::find(arguments.begin(), arguments.end(), "--");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,8 +10,14 @@
 
 namespace ckptest::detail::cli {
 
-// Gives the work that the arguments ask for. Throws UsageError if they are wrong.
-std::function<Reply()> ParseArguments(const std::vector<std::string>& arguments);
+// The work that the arguments ask for.
+struct Call {
+  std::function<Reply()> run;
+  std::optional<Path> checked = {};  // The checkpoint, if it is a call of `check`.
+};
+
+// Throws UsageError if they are wrong.
+Call ParseArguments(const std::vector<std::string>& arguments);
 
 // Works on arguments that do not parse, too.
 bool AsksForJson(const std::vector<std::string>& arguments);

@@ -9,15 +9,17 @@
 #include "checks/intact/check.h"
 #include "checks/lock/check.h"
 #include "cli/check_junit.h"
+#include "cli/contents.h"
 #include "cli/inputs.h"
 #include "cli/json_output.h"
+#include "cli/name_advice.h"
 #include "cli/outputs.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "io/atomic_write.h"
-#include "io/store.h"
 #include "measure/bounds.h"
+#include "text/errors.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
@@ -33,7 +35,7 @@ CheckResult RunOneCheck(const std::string& name, std::int64_t expected_bytes,
     result.message = verdict.explain(Voice::kCommand);
     result.outcome = verdict.holds ? Outcome::kHolds : Outcome::kViolated;
   } catch (const Error& error) {
-    result.message = InCommandTerms(MessageOf(error, Voice::kCommand));
+    result.message = MessageOf(error, Voice::kCommand);
   }
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;
@@ -48,34 +50,6 @@ CheckResult CheckAgainstLock(const Checkpoint& checkpoint, const Lock& lock,
   return RunOneCheck("NearLock", bytes, [&] {
     return JudgeLockNear(checkpoint, lock, ForEveryTensor({.relerr = relerr}));
   });
-}
-
-bool IsAbsentOrXml(const Path& path) try {
-  if (IsAbsent(path)) return true;
-  const FilePtr file = File::Open(path);
-  return file->size() >= 5 && ReadString(*file, 0, 5) == "<?xml";
-} catch (const ArtifactError&) {
-  return false;  // What cannot be read is not replaced.
-}
-
-// CI must not be left with no report, or with the last run's. Which files belong to a checkpoint
-// that does not open is unknown, so only an earlier report is replaced.
-void ReportFailureToOpen(const CheckOptions& options, const Error& error) {
-  if (!options.junit || !IsAbsentOrXml(*options.junit)) return;
-  const CheckResult result = {"Open", Outcome::kError,
-                              InCommandTerms(MessageOf(error, Voice::kCommand))};
-  WriteAtomically(*options.junit, CheckJunit({options.path, {result}}));
-}
-
-Checkpoint OpenForCheck(const Settings& settings, const CheckOptions& options, Lock& lock) {
-  try {
-    if (options.relerr) ValidateForLock({.relerr = options.relerr});
-    if (options.lock) lock = Lock::Open(*options.lock);
-    return OpenInput(options.path, settings, options.lock ? &lock : nullptr);
-  } catch (const Error& error) {
-    ReportFailureToOpen(options, error);
-    throw;
-  }
 }
 
 }  // namespace
@@ -101,12 +75,18 @@ std::string CheckResultText(const CheckResult& result) {
 Reply RunCheck(const Settings& settings, const CheckOptions& options) {
   const std::vector<Output> outputs = {{"--junit", options.junit}};
   RequireSafeOutputs(outputs, {options.path, options.lock.value_or(options.path)});
-  Lock lock;
-  const Checkpoint checkpoint = OpenForCheck(settings, options, lock);
+  if (options.relerr) ValidateForLock({.relerr = options.relerr});
+  const Inputs whole = OpenWhole({options.path}, settings.limits, options.lock);
+  const Inputs inputs = Selected(whole, settings.selection);
+  const Checkpoint& checkpoint = inputs.checkpoints[0];
   RequireSafeOutputs(outputs, FilesOf({checkpoint}));
 
   CheckRun run = {options.path, CheckSoundness(checkpoint)};
-  if (options.lock) run.results.push_back(CheckAgainstLock(checkpoint, lock, options.relerr));
+  if (inputs.lock) {
+    CheckResult& result =
+        run.results.emplace_back(CheckAgainstLock(checkpoint, *inputs.lock, options.relerr));
+    if (result.outcome != Outcome::kHolds) result.message += FlagAdvice(whole, settings.selection);
+  }
   if (options.junit) WriteAtomically(*options.junit, CheckJunit(run));
   if (settings.json) return {run.outcome(), CheckJson(checkpoint, run)};
 

@@ -4,6 +4,7 @@
 #include <sstream>
 #include <vector>
 
+#include "cli/markup.h"
 #include "cli/wording.h"
 #include "text/text.h"
 

@@ -7,17 +7,20 @@
 
 #include "checks/comparison/check.h"
 #include "checks/comparison/pair_text.h"
+#include "cli/contents.h"
 #include "cli/diff_html.h"
 #include "cli/diff_text.h"
 #include "cli/diff_tsv.h"
 #include "cli/inputs.h"
 #include "cli/json_output.h"
+#include "cli/name_advice.h"
 #include "cli/outputs.h"
 #include "cli/progress.h"
 #include "cli/wording.h"
 #include "dtypes/type_text.h"
 #include "io/atomic_write.h"
 #include "measure/bounds.h"
+#include "text/errors.h"
 #include "text/findings.h"
 #include "text/names.h"
 #include "text/text.h"
@@ -141,9 +144,16 @@ std::string CosText(double cos) {
 
 Reply RunDiff(const Settings& settings, const DiffOptions& options) {
   if (HasBound(options.tolerance)) Validate(options.tolerance);
-  const std::vector<Checkpoint> inputs = OpenInputs({options.reference, options.actual}, settings);
+  const Inputs whole = OpenWhole({options.reference, options.actual}, settings.limits);
+  const std::vector<Checkpoint> inputs = Selected(whole, settings.selection).checkpoints;
   RequireSafeOutputs({{"--report", options.report}, {"--html", options.html}}, FilesOf(inputs));
-  const Diff diff = MakeDiff(inputs[0], inputs[1], options.tolerance);
+  Diff diff;
+  try {
+    diff = MakeDiff(inputs[0], inputs[1], options.tolerance);
+  } catch (const UsageError& error) {
+    throw UsageError(MessageOf(error, Voice::kCommand) + FlagAdvice(whole, settings.selection));
+  }
+  if (diff.Count(Relation::kMissing) > 0) diff.advice = FlagAdvice(whole, settings.selection);
   if (options.report) WriteAtomically(*options.report, DiffTsv(diff));
   if (options.html) WriteAtomically(*options.html, DiffHtml(diff));
   return {diff.outcome, settings.json ? DiffJson(diff) : DiffText(diff)};

@@ -43,6 +43,7 @@ struct Diff {
   Outcome outcome = Outcome::kHolds;
   std::string verdict = {};             // "3 of 8 tensors fail"
   std::string demand = {};              // "each tensor: relerr <= 0.1"
+  std::string advice = {};              // A line with the flags that would pair more names.
   std::vector<DiffRow> rows = {};       // Every name of either side, worst first.
   std::vector<std::size_t> worst = {};  // The rows that the terminal shows.
   Distance pooled = {};                 // All comparable tensors, taken as one vector.

@@ -7,6 +7,7 @@
 #include "checks/comparison/pair_text.h"
 #include "cli/heat_map.h"
 #include "cli/html_assets.h"
+#include "cli/markup.h"
 #include "cli/wording.h"
 #include "dtypes/type_text.h"
 #include "text/text.h"

@@ -9,6 +9,7 @@
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "text/findings.h"
+#include "text/name_fixes.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
@@ -36,17 +37,12 @@ std::string DiffHeadText(const Diff& diff) {
 }
 
 std::string OneSidedNamesText(const Diff& diff) {
-  std::vector<std::string> missing;
-  std::vector<std::string> unexpected;
-  for (const DiffRow& row : diff.rows) {
-    if (row.tensor.relation == Relation::kMissing) missing.push_back(row.tensor.name);
-    if (row.tensor.relation == Relation::kUnexpected) unexpected.push_back(row.tensor.name);
-  }
-  std::string lines =
-      ListMissingAndUnexpected(std::move(missing), std::move(unexpected), Voice::kCommand);
-  if (lines.empty()) return "";
-  ReplaceAll(lines, Line(""), "\n  ");
-  return Cat('\n', Paint(Ink::kBold, "On one side only"), lines, '\n');
+  if (diff.Count(Relation::kMissing) + diff.Count(Relation::kUnexpected) == 0) return "";
+  const PairedNames names = PairNames(diff.actual.names(), diff.reference.names());
+  return Cat(
+      '\n', Paint(Ink::kBold, "On one side only"),
+      ListMissingAndUnexpected(names.missing, names.unexpected, Voice::kCommand, names.shared, 0),
+      diff.advice, '\n');
 }
 
 void AddDiffRow(const DiffRow& row, bool mark_failures, Table& table) {

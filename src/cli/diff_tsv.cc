@@ -34,9 +34,10 @@ std::string TsvShape(const ComparedTensor& tensor) {
 
 // Different names give different keys. An apostrophe keeps a spreadsheet from running a formula,
 // and a CSV reader from looking for a closing quote.
-std::string TsvKey(std::string name) {
-  ReplaceAll(name, "\\", "\\\\");
-  const std::string key = Escape(name);
+std::string TsvKey(std::string_view name) {
+  std::string doubled;
+  for (const char letter : name) doubled.append(letter == '\\' ? 2 : 1, letter);
+  const std::string key = Escape(doubled);
   return key.find_first_of("=+-@\"' ") == 0 ? '\'' + key : key;
 }
 

@@ -9,7 +9,8 @@
 #include <set>
 #include <vector>
 
-#include "cli/wording.h"
+#include "cli/markup.h"
+#include "cli/natural_order.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {

@@ -8,8 +8,7 @@
 #include <utility>
 
 #include "checks/comparison/pair_text.h"
-#include "cli/inputs.h"
-#include "cli/wording.h"
+#include "cli/contents.h"
 #include "dtypes/dtype_table.h"
 #include "text/text.h"
 #include "text/unicode.h"

@@ -1,5 +1,6 @@
 #include "cli/lock.h"
 
+#include "cli/contents.h"
 #include "cli/inputs.h"
 #include "cli/json_output.h"
 #include "cli/outputs.h"

@@ -6,12 +6,13 @@
 #include <span>
 #include <utility>
 
+#include "cli/contents.h"
 #include "cli/inputs.h"
 #include "cli/json_output.h"
 #include "cli/metadata_text.h"
+#include "cli/natural_order.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
-#include "cli/wording.h"
 #include "dtypes/type_text.h"
 #include "text/names.h"
 #include "text/text.h"

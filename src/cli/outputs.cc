@@ -8,7 +8,7 @@
 #include <string>
 #include <system_error>
 
-#include "cli/inputs.h"
+#include "cli/contents.h"
 #include "formats/open.h"
 #include "text/text.h"
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <system_error>
 #include <utility>
 
 #include "cli/terminal.h"
@@ -42,7 +43,12 @@ std::string TimeLeftText(double seconds) {
 
 Progress::Progress(std::string stage, std::int64_t expected_bytes)
     : stage_(std::move(stage)), expected_bytes_(expected_bytes), bytes_before_(FileBytesRead()) {
-  if (isatty(STDERR_FILENO) == 1) painter_ = std::thread([this] { DrawUntilDone(); });
+  if (isatty(STDERR_FILENO) != 1) return;
+  try {
+    painter_ = std::thread([this] { DrawUntilDone(); });
+  } catch (const std::system_error&) {
+    // The system has no thread to spare, and the work needs no bar.
+  }
 }
 
 Progress::~Progress() {

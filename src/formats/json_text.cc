@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <new>
 #include <nlohmann/json.hpp>
 #include <utility>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "formats/limits.h"
 #include "formats/non_checkpoints.h"
 #include "io/file.h"
+#include "text/errors.h"
 #include "text/text.h"
 #include "text/unicode.h"
 
@@ -128,7 +130,23 @@ class StrictJsonBuilder final : public nlohmann::json::json_sax_t {
   const OpenOptions& options_;
 };
 
+// Only a document that was let past the default limit on nesting has anything deeper.
+void DismantleToDepth(nlohmann::json& value, std::int64_t depth) noexcept {
+  if (depth == 0) return;
+  if (auto* items = value.get_ptr<nlohmann::json::array_t*>()) {
+    for (nlohmann::json& item : *items) DismantleToDepth(item, depth - 1);
+    items->clear();
+  } else if (auto* members = value.get_ptr<nlohmann::json::object_t*>()) {
+    for (auto& member : *members) DismantleToDepth(member.second, depth - 1);
+    members->clear();
+  }
+}
+
 }  // namespace
+
+void Dismantle(nlohmann::json& value) noexcept {
+  DismantleToDepth(value, OpenOptions().max_nesting);
+}
 
 bool StartsAsJsonObject(std::string_view text) {
   const std::size_t first = text.find_first_not_of(" \t\r\n");
@@ -170,9 +188,10 @@ nlohmann::json ParseJson(std::string_view text, const Path& path, const OpenOpti
   }
   DisguiseNonFiniteWords(utf8);
   nlohmann::json root;
+  const DismantleAtExit guard(root);
   StrictJsonBuilder builder(root, utf8, path, options);
   nlohmann::json::sax_parse(utf8, &builder);
-  return root;
+  return std::exchange(root, nullptr);
 }
 
 nlohmann::json ReadJsonFile(const Path& path, const OpenOptions& options) {
@@ -181,7 +200,11 @@ nlohmann::json ReadJsonFile(const Path& path, const OpenOptions& options) {
     ThrowArtifactError(path, Cat("not JSON: ", *placeholder));
   }
   RequireWithinLimit(path, "the JSON file's size in bytes", file->size(), options, kMaxHeaderBytes);
-  return ParseJson(ReadString(*file, 0, file->size()), path, options);
+  try {
+    return ParseJson(ReadString(*file, 0, file->size()), path, options);
+  } catch (const std::bad_alloc&) {
+    ThrowIoError(path, "there is not enough memory to read its JSON");
+  }
 }
 
 }  // namespace ckptest::detail

@@ -20,8 +20,25 @@ bool StartsAsJsonObject(std::string_view text);
 nlohmann::json ParseJson(std::string_view text, const std::filesystem::path& path,
                          const OpenOptions& options = {});
 
-// The same for a file, which may be no larger than options.max_header_bytes.
+// The same for a file, which may be no larger than options.max_header_bytes. Throws IoError if
+// memory runs out.
 nlohmann::json ReadJsonFile(const std::filesystem::path& path, const OpenOptions& options = {});
+
+// nlohmann's destructor allocates, so it ends the process when memory has run out. This empties a
+// document without allocating. Whoever holds one of a file's size keeps a DismantleAtExit beside
+// it.
+void Dismantle(nlohmann::json& value) noexcept;
+
+class DismantleAtExit {
+ public:
+  explicit DismantleAtExit(nlohmann::json& value) : value_(value) {}
+  DismantleAtExit(const DismantleAtExit&) = delete;
+  DismantleAtExit& operator=(const DismantleAtExit&) = delete;
+  ~DismantleAtExit() { Dismantle(value_); }
+
+ private:
+  nlohmann::json& value_;
+};
 
 // The cause in one of nlohmann's parse errors, escaped, without its code and its position.
 std::string JsonErrorCause(const std::exception& error);

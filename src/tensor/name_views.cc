@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ckptest/error.h"
+#include "text/errors.h"
 #include "text/names.h"
 #include "text/text.h"
 #include "text/unicode.h"
@@ -25,7 +26,7 @@ bool MatchesAnyGlob(std::span<const std::string_view> globs, const std::string& 
                      [&](std::string_view glob) { return GlobMatches(glob, name); });
 }
 
-Picks RenameEach(std::string_view view, SortedNames names,
+Picks RenameEach(const Wording& view, SortedNames names,
                  const std::function<std::string(const std::string&)>& rename) {
   Picks picks;
   picks.reserve(names.size());
@@ -38,8 +39,10 @@ Picks RenameEach(std::string_view view, SortedNames names,
       picks.begin(), picks.end(),
       [](const Pick& left, const Pick& right) { return left.name == right.name; });
   if (clash != picks.end()) {
-    throw UsageError(Cat(view, " makes two names collide: ", Quoted(names[clash[0].index]), " and ",
-                         Quoted(names[clash[1].index]), " both become ", Quoted(clash->name)));
+    ThrowUsageError([&](Voice voice) {
+      return Cat(view(voice), " makes two names collide: ", Quoted(names[clash[0].index]), " and ",
+                 Quoted(names[clash[1].index]), " both become ", Quoted(clash->name));
+    });
   }
   return picks;
 }
@@ -84,22 +87,35 @@ Picks PickUnder(SortedNames names, std::string_view prefix) {
   return picks;
 }
 
+bool GlobFilter::Keeps(const std::string& name) const {
+  return (select.empty() || MatchesAnyGlob(select, name)) && !MatchesAnyGlob(except, name);
+}
+
+// A misspelt glob among sound ones would otherwise leave its tensors unchecked.
+void RequireEachGlobMatches(SortedNames names, std::span<const std::string_view> globs) {
+  for (const std::string_view glob : globs) {
+    const auto matches = [&](const std::string& name) { return GlobMatches(glob, name); };
+    if (std::ranges::any_of(names, matches)) continue;
+    const std::string nearest = SuggestNames(glob, names);
+    ThrowUsageError([&](Voice voice) {
+      return Cat(Say(voice, Cat("Select(", Quoted(glob), ")"), "--select " + Quoted(glob)),
+                 " selects no tensor", nearest);
+    });
+  }
+}
+
+Picks PickKept(SortedNames names, const GlobFilter& filter) {
+  return PickIf(names, [&](const std::string& name) { return filter.Keeps(name); });
+}
+
 Picks PickMatching(SortedNames names, std::span<const std::string_view> globs) {
   if (globs.empty()) throw UsageError("Select needs a glob");
-  // A misspelt glob among sound ones would otherwise leave its tensors unchecked.
-  for (const std::string_view glob : globs) {
-    if (std::none_of(names.begin(), names.end(),
-                     [&](const std::string& name) { return GlobMatches(glob, name); })) {
-      throw UsageError(
-          Cat("Select(", Quoted(glob), ") selects no tensor", SuggestNames(glob, names)));
-    }
-  }
-  return PickIf(names, [&](const std::string& name) { return MatchesAnyGlob(globs, name); });
+  RequireEachGlobMatches(names, globs);
+  return PickKept(names, {.select = {globs.begin(), globs.end()}});
 }
 
 Picks PickExcept(SortedNames names, std::span<const std::string_view> globs) {
-  Picks picks =
-      PickIf(names, [&](const std::string& name) { return !MatchesAnyGlob(globs, name); });
+  Picks picks = PickKept(names, {.except = {globs.begin(), globs.end()}});
   if (picks.empty()) {
     std::vector<std::string> quoted;
     for (const std::string_view glob : globs) quoted.push_back(Quoted(glob));
@@ -110,7 +126,8 @@ Picks PickExcept(SortedNames names, std::span<const std::string_view> globs) {
 }
 
 Picks PickStripped(SortedNames names, std::span<const std::string> prefixes) {
-  return RenameEach("StripPrefixes", names, [&](const std::string& name) {
+  const auto view = [](Voice voice) { return Say(voice, "StripPrefixes", "--strip-prefix"); };
+  return RenameEach(view, names, [&](const std::string& name) {
     for (const std::string& prefix : prefixes) {
       if (name.starts_with(prefix)) return name.substr(prefix.size());
     }
@@ -120,7 +137,7 @@ Picks PickStripped(SortedNames names, std::span<const std::string> prefixes) {
 
 Picks PickRenamed(SortedNames names, const std::function<std::string(const std::string&)>& rename) {
   if (!rename) throw UsageError("Renamed needs a function");
-  return RenameEach("Renamed", names, rename);
+  return RenameEach([](Voice) { return "Renamed"; }, names, rename);
 }
 
 Picks PickShared(SortedNames names, SortedNames others) {

@@ -19,6 +19,18 @@ struct Pick {
 using Picks = std::vector<Pick>;  // Sorted by name.
 using SortedNames = std::span<const std::string>;
 
+// Keeps the names that match one of `select`, if it has any, and none of `except`.
+struct GlobFilter {
+  std::vector<std::string_view> select = {};
+  std::vector<std::string_view> except = {};
+
+  bool Keeps(const std::string& name) const;
+};
+
+// The two halves of a selection, for names that lie on several sides. PickKept may leave nothing.
+void RequireEachGlobMatches(SortedNames names, std::span<const std::string_view> globs);
+Picks PickKept(SortedNames names, const GlobFilter& filter);
+
 Picks PickUnder(SortedNames names, std::string_view prefix);
 Picks PickMatching(SortedNames names, std::span<const std::string_view> globs);
 Picks PickExcept(SortedNames names, std::span<const std::string_view> globs);

@@ -2,36 +2,29 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
+#include "text/name_fixes.h"
 #include "text/names.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
 namespace {
 
-bool IsWordBreak(char letter) { return letter == '.' || letter == '_'; }
-
-// "a.q_proj" and "a.k_proj" give "a.{q,k}_proj". Patterns that differ in more than a word give "".
-std::string UnitePatterns(std::string_view left, std::string_view right) {
-  std::size_t head =
-      std::mismatch(left.begin(), left.end(), right.begin(), right.end()).first - left.begin();
-  while (head > 0 && !IsWordBreak(left[head - 1])) --head;
-  std::string_view left_word = left.substr(head);
-  std::string_view right_word = right.substr(head);
-  left_word = left_word.substr(0, left_word.find_first_of("._"));
-  right_word = right_word.substr(0, right_word.find_first_of("._"));
-  const std::string_view tail = left.substr(head + left_word.size());
-  if (tail != right.substr(head + right_word.size())) return "";
-
-  if (left_word.starts_with('{') && left_word.ends_with('}')) {
-    left_word = left_word.substr(1, left_word.size() - 2);
-  }
-  const auto is_word = [](std::string_view word) {
-    return !word.empty() && word.find_first_of("{}0123456789") == std::string_view::npos;
+// The place of the one word that two folded patterns differ in, if it is made of letters.
+std::optional<std::size_t> OnlyOtherWord(const NameGroup& left, const NameGroup& right) {
+  if (left.words.size() != right.words.size()) return std::nullopt;
+  const auto is_letters = [](const PatternWord& word) {
+    return !word.is_number && word.text.find_first_of("._{},0123456789") == std::string::npos;
   };
-  if (!is_word(left_word) || !is_word(right_word)) return "";
-  return Cat(left.substr(0, head), '{', left_word, ',', right_word, '}', tail);
+  std::optional<std::size_t> place;
+  for (std::size_t i = 0; i < left.words.size(); ++i) {
+    if (left.words[i] == right.words[i]) continue;
+    if (place || !is_letters(left.words[i]) || !is_letters(right.words[i])) return std::nullopt;
+    place = i;
+  }
+  return place;
 }
 
 // The findings as groups, worst first, each with its members worst first.
@@ -53,12 +46,20 @@ class RankedGroups {
   // Runs that fail alike, such as every q_proj and every k_proj, come as one.
   NameGroup Pop() {
     NameGroup group = std::move(groups_[next_++]);
+    std::optional<std::size_t> varied;
+    std::string others;
     for (; !empty() && FailAlike(group, groups_[next_]); ++next_) {
       const NameGroup& other = groups_[next_];
-      std::string united = UnitePatterns(group.pattern, other.pattern);
-      if (united.empty()) break;
-      group.pattern = std::move(united);
+      const std::optional<std::size_t> place = OnlyOtherWord(group, other);
+      if (!place || (varied && place != varied)) break;
+      varied = place;
+      others += ',' + other.words[*place].text;
       group.members.insert(group.members.end(), other.members.begin(), other.members.end());
+    }
+    if (varied) {
+      group.words[*varied].text = Cat('{', group.words[*varied].text, others, '}');
+      group.pattern.clear();
+      for (const PatternWord& word : group.words) group.pattern += word.text;
     }
     SortMembers(group);
     return group;
@@ -113,12 +114,9 @@ std::vector<std::string> GroupLines(const NameGroup& group, std::span<const Find
   return lines;
 }
 
-void ErasePaired(std::vector<std::string>& names, const std::string& prefix,
-                 const std::vector<std::string>& stems) {
-  std::erase_if(names, [&](const std::string& name) {
-    return name.starts_with(prefix) &&
-           std::binary_search(stems.begin(), stems.end(), name.substr(prefix.size()));
-  });
+void ErasePaired(std::vector<std::string>& names, const std::vector<std::string>& paired) {
+  std::erase_if(names,
+                [&](const std::string& name) { return std::ranges::binary_search(paired, name); });
 }
 
 }  // namespace
@@ -147,7 +145,7 @@ std::string ListFindings(std::span<const Finding> findings, const ListStyle& sty
   return text + Line(Cat("and ", Count(std::ssize(rest), "more tensor"), ": ", NamesText(rest, 2)));
 }
 
-std::string ListNames(std::string_view label, std::span<const std::string> names) {
+std::string ListNames(std::string_view label, std::span<const std::string> names, int depth) {
   constexpr std::size_t kLineWidth = 100;
   constexpr std::size_t kMostLines = 3;
   if (names.empty()) return "";
@@ -166,23 +164,22 @@ std::string ListNames(std::string_view label, std::span<const std::string> names
   }
   if (left > 0) lines.back() += Cat(" and ", Count(left), " more");
   std::string text;
-  for (const std::string& line : lines) text += Line(line, text.empty() ? 1 : 2);
+  for (const std::string& line : lines) text += Line(line, text.empty() ? depth : depth + 1);
   return text;
 }
 
 std::string ListMissingAndUnexpected(std::vector<std::string> missing,
-                                     std::vector<std::string> unexpected, Voice voice) {
+                                     std::vector<std::string> unexpected, Voice voice,
+                                     std::span<const std::string> shared, int depth) {
   std::string advice;
-  if (const auto mismatch = FindPrefixMismatch(unexpected, missing)) {
-    // A few names that end alike, such as "a.bias" and "b.bias", are no sign of a prefix.
-    const bool is_one_sided = mismatch->actual_prefix.empty() || mismatch->reference_prefix.empty();
-    if (is_one_sided || mismatch->stems.size() >= 4) advice = Line(PrefixAdvice(*mismatch, voice));
-    if (!advice.empty() && mismatch->stems.size() > 1) {
-      ErasePaired(unexpected, mismatch->actual_prefix, mismatch->stems);
-      ErasePaired(missing, mismatch->reference_prefix, mismatch->stems);
+  if (const std::optional<NameFix> fix = FindNameFix(unexpected, missing, shared)) {
+    advice = Line(NameFixText(*fix, voice), depth);
+    if (fix->missing.size() > 1) {
+      ErasePaired(unexpected, fix->unexpected);
+      ErasePaired(missing, fix->missing);
     }
   }
-  return advice + ListNames("missing", missing) + ListNames("unexpected", unexpected);
+  return advice + ListNames("missing", missing, depth) + ListNames("unexpected", unexpected, depth);
 }
 
 }  // namespace ckptest::detail

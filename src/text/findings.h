@@ -32,11 +32,13 @@ struct ListStyle {
 std::string ListFindings(std::span<const Finding> findings, const ListStyle& style = {});
 
 // "missing: a, b.{0..7}.w and 12 more", on at most three lines. Nothing, for no names.
-std::string ListNames(std::string_view label, std::span<const std::string> names);
+std::string ListNames(std::string_view label, std::span<const std::string> names, int depth = 1);
 
-// Lists both, but says a shared prefix mismatch once instead of the names that it explains.
+// Lists both, but gives a NameFix once instead of the names that it explains. The fix is tried on
+// `shared` too, the names that both sides have.
 std::string ListMissingAndUnexpected(std::vector<std::string> missing,
-                                     std::vector<std::string> unexpected, Voice voice);
+                                     std::vector<std::string> unexpected, Voice voice,
+                                     std::span<const std::string> shared = {}, int depth = 1);
 
 std::string Line(std::string_view text, int depth = 1);
 

@@ -64,6 +64,14 @@ std::string NumberSetText(const std::set<std::int64_t>& set) {
   return Cat('{', Join(runs, ","), '}');
 }
 
+void AddWords(std::string_view text, std::vector<PatternWord>& words) {
+  while (!text.empty()) {
+    const std::size_t size = std::clamp<std::size_t>(text.find_first_of("._"), 1, text.size());
+    words.push_back({std::string(text.substr(0, size))});
+    text.remove_prefix(size);
+  }
+}
+
 class NameFolder {
  public:
   explicit NameFolder(std::span<const std::string> names) : names_(names) {
@@ -104,12 +112,13 @@ class NameFolder {
     if (most_varied < kFewestToFold) return SpellOut(members);
     if (combinations > static_cast<double>(members.size())) return SplitOn(least_varied, members);
 
-    std::string pattern;
+    NameGroup group = {"", std::move(members)};
     for (std::size_t k = 0; k < first.texts.size(); ++k) {
-      if (!first.texts[k].empty()) pattern += NameText(first.texts[k]);
-      if (k < sets.size()) pattern += NumberSetText(sets[k]);
+      if (!first.texts[k].empty()) AddWords(NameText(first.texts[k]), group.words);
+      if (k < sets.size()) group.words.push_back({NumberSetText(sets[k]), /*is_number=*/true});
     }
-    groups_.push_back({std::move(pattern), std::move(members)});
+    for (const PatternWord& word : group.words) group.pattern += word.text;
+    groups_.push_back(std::move(group));
   }
 
   void SplitOn(std::size_t position, const std::vector<std::size_t>& members) {

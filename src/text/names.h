@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,9 +11,18 @@
 
 namespace ckptest::detail {
 
+// A run of letters, a '.' or a '_', or a set of numbers.
+struct PatternWord {
+  std::string text;
+  bool is_number = false;
+
+  bool operator==(const PatternWord&) const = default;
+};
+
 struct NameGroup {
-  std::string pattern;               // Escaped: "layers.{0..31}.weight", or one plain name.
-  std::vector<std::size_t> members;  // Indices of the names, ascending.
+  std::string pattern;                  // Escaped: "layers.{0..31}.weight", or one plain name.
+  std::vector<std::size_t> members;     // Indices of the names, ascending.
+  std::vector<PatternWord> words = {};  // The pattern in pieces, if the group is folded.
 };
 
 // Folds four or more names that differ only in a number; each other name is a group of its own. A
@@ -27,21 +35,7 @@ std::string NamesText(std::span<const std::string> names, std::size_t max_groups
 // "; the nearest names are a, b, c", to end an error about `wanted` (a name, a prefix or a glob).
 std::string SuggestNames(std::string_view wanted, std::span<const std::string> names);
 
-// Names that would agree if `actual_prefix` and `reference_prefix` were stripped. One may be empty.
-struct PrefixMismatch {
-  std::string actual_prefix;
-  std::string reference_prefix;
-  std::vector<std::string> stems;  // What is left of the names that it pairs, sorted.
-};
-
-// The pair of prefixes that pairs the most names, if it pairs at least half of the shorter list.
-std::optional<PrefixMismatch> FindPrefixMismatch(std::span<const std::string> unexpected,
-                                                 std::span<const std::string> missing);
-
-// One line that names the prefix, and the view that removes it.
-std::string PrefixAdvice(const PrefixMismatch& mismatch, Voice voice);
-
-// "the two sides have no name in common; ...", with the prefix that would align them if one would.
+// "the two sides have no name in common; ...", with the fix that would pair them if there is one.
 std::string NoCommonName(std::span<const std::string> actual,
                          std::span<const std::string> reference, Voice voice);
 

@@ -1,4 +1,4 @@
-// Guesses which unexpected tensor is which missing one, from their shapes and names.
+// Which unexpected tensor is which missing one, where their shapes and names leave no doubt.
 #pragma once
 
 #include <cstddef>
@@ -25,10 +25,12 @@ struct Rename {
   std::string example_to;
 };
 
-// Pairs two tensors of one shape only if each is the other's single nearest name. The renames that
-// pair the most come first.
-std::vector<Rename> GuessRenames(std::span<const NamedShape> unexpected,
-                                 std::span<const NamedShape> missing);
+// Tensors of one shape and with the same numbers in their names are paired if all of them pair off,
+// each with its single nearest name. A number changes only for a tensor like no other of the model.
+// The renames that pair the most come first.
+std::vector<Rename> FindRenames(std::span<const NamedShape> unexpected,
+                                std::span<const NamedShape> missing,
+                                std::span<const NamedShape> shared);
 
 // The length of the whole dotted parts with which both names end: 7 for "a.fc.bias" and
 // "b.fc.bias".

@@ -106,8 +106,8 @@ class Rehearsal {
       result_.unexpected.push_back({entry.name, tensor.shape()});
       return std::nullopt;
     }
-    ++result_.shared_names;
     const Slot& slot = slots_[found->second];
+    result_.shared.push_back({entry.name, slot.shape});
     if (std::optional<std::string> misfit = KindMisfit(tensor, slot)) {
       result_.misfits.push_back({entry.name, std::move(*misfit), kWrongKind});
       return std::nullopt;

@@ -26,7 +26,7 @@ struct StrictLoad {
   std::vector<AbsentTie> absent_ties;
   std::vector<Finding> misfits;  // Names on both sides that do not load.
 
-  std::size_t shared_names = 0;
+  std::vector<NamedShape> shared;   // With the module's shapes.
   std::vector<std::size_t> loaded;  // The slots that the checkpoint fills, by index.
 
   bool succeeds() const {

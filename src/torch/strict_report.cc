@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "text/findings.h"
-#include "text/names.h"
+#include "text/name_fixes.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -36,35 +36,49 @@ std::string LoadHeadline(const StrictLoad& load) {
   return Cat("where ", Join(parts, ", "), parts.empty() ? "" : " and ", last);
 }
 
-// The advice for a prefix that one side has, or that all of the two sides differ in. Anything else
-// is better told as a rename.
-std::optional<std::string> PrefixFix(const PrefixMismatch& mismatch, const StrictLoad& load) {
-  const std::string ours = Quoted(mismatch.actual_prefix);
-  const std::string theirs = Quoted(mismatch.reference_prefix);
-  const std::string names = Count(std::ssize(mismatch.stems), "name");
-  if (mismatch.reference_prefix.empty()) {
-    const bool has_more = !load.unexpected_plain.empty() ||
-                          std::ranges::any_of(load.unexpected, [&](const NamedShape& tensor) {
-                            return !tensor.name.starts_with(mismatch.actual_prefix);
-                          });
-    const bool select = has_more && load.shared_names == 0;
-    return Cat("the checkpoint has the prefix ", ours, " on ", names, ": use ",
-               select ? Cat("Under(", ours, ")") : Cat("StripPrefixes({", ours, "})"));
-  }
-  if (mismatch.actual_prefix.empty()) {
-    return Cat("the module has the prefix ", theirs, " on ", names,
-               ": load into that submodule, or add the prefix with Renamed()");
-  }
-  if (load.shared_names > 0 || mismatch.stems.size() < load.missing.size()) return std::nullopt;
-  return Cat("the prefix ", ours, " is ", theirs, " in the module, on ", names,
-             ": change it with Renamed()");
+std::string InnerPartAdvice(const NameFix& fix, const std::string& names) {
+  const bool is_ours = !fix.actual.part.empty();
+  const bool has_prefix = !fix.actual.prefix.empty() || !fix.reference.prefix.empty();
+  return Cat(is_ours ? "the checkpoint" : "the module", " has the inner part ",
+             Quoted(is_ours ? fix.actual.part : fix.reference.part), " in ", names, ": ",
+             is_ours ? "drop" : "insert", " it",
+             has_prefix ? Cat(", and change the prefix ", Quoted(fix.actual.prefix), " to ",
+                              Quoted(fix.reference.prefix), ",")
+                        : "",
+             " with Renamed()");
 }
 
-void EraseExplained(std::vector<NamedShape>& tensors, const std::string& prefix,
-                    const std::vector<std::string>& stems) {
+// The module's names cannot be changed, so all advice is for the checkpoint.
+std::optional<std::string> NameFixAdvice(const NameFix& fix, const StrictLoad& load) {
+  const std::string ours = Quoted(fix.actual.prefix);
+  const std::string theirs = Quoted(fix.reference.prefix);
+  const std::string names = Count(std::ssize(fix.missing), "name");
+  if (!fix.is_prefix_only()) return InnerPartAdvice(fix, names);
+  if (fix.reference.prefix.empty()) {
+    const bool has_more = !load.unexpected_plain.empty() ||
+                          std::ranges::any_of(load.unexpected, [&](const NamedShape& tensor) {
+                            return !tensor.name.starts_with(fix.actual.prefix);
+                          });
+    const std::string view = has_more && load.shared.empty() ? Cat("use Under(", ours, ")")
+                             : fix.strips_cleanly ? Cat("use StripPrefixes({", ours, "})")
+                                                  : "take it off those with Renamed()";
+    return Cat("the checkpoint has the prefix ", ours, RivalPrefixText(fix), " on ", names, ": ",
+               view);
+  }
+  if (fix.actual.prefix.empty()) {
+    return Cat("the module has the prefix ", theirs, RivalPrefixText(fix), " on ", names, ": ",
+               load.shared.empty() ? "load into that submodule, or " : "",
+               "add the prefix with Renamed()");
+  }
+  // Beside names that pair, this is better told as a rename.
+  if (!load.shared.empty()) return std::nullopt;
+  return Cat("the prefix ", ours, " is ", theirs, RivalPrefixText(fix), " in the module, on ",
+             names, ": change it with Renamed()");
+}
+
+void EraseExplained(std::vector<NamedShape>& tensors, const std::vector<std::string>& paired) {
   std::erase_if(tensors, [&](const NamedShape& tensor) {
-    return tensor.name.starts_with(prefix) &&
-           std::ranges::binary_search(stems, tensor.name.substr(prefix.size()));
+    return std::ranges::binary_search(paired, tensor.name);
   });
 }
 
@@ -94,16 +108,17 @@ std::string ListNameFaults(const StrictLoad& load) {
   std::vector<NamedShape> unexpected = load.unexpected;
   std::string lines = ListNames("missing", NamesOfShapes(missing)) +
                       ListNames("unexpected", NamesOfShapes(unexpected));
-  if (const auto mismatch = FindPrefixMismatch(NamesOfShapes(unexpected), NamesOfShapes(missing))) {
-    if (const std::optional<std::string> fix = PrefixFix(*mismatch, load)) {
-      EraseExplained(unexpected, mismatch->actual_prefix, mismatch->stems);
-      EraseExplained(missing, mismatch->reference_prefix, mismatch->stems);
-      lines = Line(*fix) + ListNames("also missing", NamesOfShapes(missing)) +
+  if (const auto fix = FindNameFix(NamesOfShapes(unexpected), NamesOfShapes(missing),
+                                   NamesOfShapes(load.shared))) {
+    if (const std::optional<std::string> advice = NameFixAdvice(*fix, load)) {
+      EraseExplained(unexpected, fix->unexpected);
+      EraseExplained(missing, fix->missing);
+      lines = Line(*advice) + ListNames("also missing", NamesOfShapes(missing)) +
               ListNames("also unexpected", NamesOfShapes(unexpected));
     }
   }
   return lines +
-         ListHints(GuessRenames(unexpected, missing), kMaxRenameHints, "more rename",
+         ListHints(FindRenames(unexpected, missing, load.shared), kMaxRenameHints, "more rename",
                    [](const Rename& rename) { return "likely rename: " + RenameText(rename); });
 }
 

@@ -47,7 +47,7 @@ std::vector<std::filesystem::path> FilesToBeLocked(const Checkpoint& checkpoint)
 }
 
 LockData LockEachTensor(const Checkpoint& checkpoint) {
-  RequireTensors(checkpoint, "Lock::Of");
+  RequireTensors(checkpoint, "A lock");
   LockData data = {checkpoint.names(), {}, std::nullopt, FilesToBeLocked(checkpoint)};
   Scan<TensorLocker>(
       data.names.size(),

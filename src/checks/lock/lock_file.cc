@@ -11,6 +11,7 @@
 #include <cstring>
 #include <limits>
 #include <map>
+#include <new>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
@@ -18,6 +19,7 @@
 #include "dtypes/dtype_table.h"
 #include "formats/json_text.h"
 #include "io/file.h"
+#include "text/errors.h"
 #include "text/text.h"
 #include "text/unicode.h"
 
@@ -197,6 +199,7 @@ void RequireKnownLockVersion(const nlohmann::json& root, const std::filesystem::
 }
 
 LockData ReadLockJson(nlohmann::json root, const std::filesystem::path& path) {
+  const DismantleAtExit guard(root);
   RequireKnownLockVersion(root, path);
   const LockFields header(root, path, "it");
   header.Require(header.At("tensors").is_array(), "tensors");
@@ -213,7 +216,7 @@ LockData ReadLockJson(nlohmann::json root, const std::filesystem::path& path) {
     const LockFields fields(entry, path, "the entry of " + Quoted(name));
     auto tensor = std::make_shared<const LockedTensor>(ReadLockedTensor(fields, name));
     if (!sorted.emplace(name, std::move(tensor)).second) fields.Refuse("appears twice");
-    entry = nullptr;  // So that a large lock is not held twice.
+    Dismantle(entry);  // So that a large lock is not held twice.
   }
 
   LockData lock = {{}, {}, path, {}};
@@ -256,9 +259,14 @@ LockData ReadLockFile(const std::filesystem::path& path) {
   } catch (const IoError&) {
     throw;
   } catch (const ArtifactError& error) {
-    throw ArtifactError(Cat(error.what(),
-                            "\n  to make a lock, run `ckptest lock CHECKPOINT -o LOCK` on weights "
-                            "that you trust, or call Lock::Of(checkpoint).Write(path)"));
+    ThrowArtifactError(path, [&](Voice voice) {
+      return Cat(
+          CauseOf(error, voice),
+          "\n  to make a lock, run `ckptest lock CHECKPOINT -o LOCK` on weights that you trust",
+          Say(voice, ", or call Lock::Of(checkpoint).Write(path)", ""));
+    });
+  } catch (const std::bad_alloc&) {
+    ThrowIoError(path, "there is not enough memory to read the lock");
   }
 }
 

@@ -53,6 +53,7 @@ nlohmann::json ReadShardIndexJson(const File& file, const OpenOptions& options) 
 
 ShardIndexFile ParseShardIndex(const File& file, const OpenOptions& options) {
   nlohmann::json root = ReadShardIndexJson(file, options);
+  const DismantleAtExit guard(root);
   if (!root.contains("weight_map")) {
     ThrowArtifactError(file.path(), "not a checkpoint, nor an index with a weight_map: " +
                                         DescribeNonCheckpoint(ReadHead(file)));

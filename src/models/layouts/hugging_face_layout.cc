@@ -10,6 +10,7 @@
 #include "formats/gguf/gguf.h"
 #include "models/layouts/architectures.h"
 #include "tensor/data.h"
+#include "text/errors.h"
 #include "text/text.h"
 
 namespace ckptest {
@@ -17,6 +18,8 @@ namespace detail {
 namespace {
 
 constexpr std::int64_t kMaxExperts = 1 << 16;  // An empty tensor may claim any number.
+
+std::string LayoutViewName(Voice voice) { return Say(voice, "InHuggingFaceLayout", "--hf-layout"); }
 
 // "blk.7.attn_q.bias" is the module "blk.#.attn_q", the layer "7" and the parameter ".bias".
 struct GgufName {
@@ -81,9 +84,7 @@ CheckpointEntry ViewOfEntry(std::string name, const CheckpointEntry& entry,
 class LayoutRestorer {
  public:
   explicit LayoutRestorer(const Artifact& artifact)
-      : path_(PathText(artifact.path)),
-        metadata_(artifact.metadata()),
-        architecture_(FindArchitecture()) {}
+      : path_(artifact.path), metadata_(artifact.metadata()), architecture_(FindArchitecture()) {}
 
   std::vector<CheckpointEntry> Restore(const std::vector<CheckpointEntry>& entries) {
     bool any_known = false;
@@ -98,8 +99,11 @@ class LayoutRestorer {
       }
     }
     if (!any_known) {
-      throw UsageError(Cat("InHuggingFaceLayout: no tensor of ", path_, " has the GGUF name of a ",
-                           architecture_.name, " weight; apply it once, before views that rename"));
+      ThrowUsageError([&](Voice voice) {
+        return Cat(LayoutViewName(voice), ": no tensor of ", PathText(path_),
+                   " has the GGUF name of a ", architecture_.name, " weight",
+                   Say(voice, "; apply it once, before views that rename", ""));
+      });
     }
     return std::move(restored_);
   }
@@ -116,7 +120,9 @@ class LayoutRestorer {
     const std::string cause = named
                                   ? "unsupported architecture " + Quoted(value->get<std::string>())
                                   : "the metadata has no general.architecture";
-    throw ArtifactError(Cat(path_, ": ", cause, "; InHuggingFaceLayout knows ", Join(known, ", ")));
+    ThrowArtifactError(path_, [&](Voice voice) {
+      return Cat(cause, "; ", LayoutViewName(voice), " knows ", Join(known, ", "));
+    });
   }
 
   // Without grouped queries, a file need not give the KV head count.
@@ -125,14 +131,14 @@ class LayoutRestorer {
     if (conversion == Conversion::kKeyRowsPermuted && metadata_.contains(key + "_kv")) key += "_kv";
     const auto value = metadata_.find(key);
     if (value == metadata_.end() || !value->is_number_integer() || value->get<std::int64_t>() < 1) {
-      throw ArtifactError(Cat(path_, ": the q/k permutation cannot be undone, since ", key,
-                              " is absent or not a positive integer"));
+      ThrowArtifactError(path_, Cat("the q/k permutation cannot be undone, since ", key,
+                                    " is absent or not a positive integer"));
     }
     return value->get<std::int64_t>();
   }
 
   void Undo(const ModuleRule& rule, const GgufName& name, const CheckpointEntry& entry) {
-    const std::string where = Cat(path_, ": tensor ", Quoted(entry.name));
+    const std::string where = Cat(PathText(path_), ": tensor ", Quoted(entry.name));
     const auto add = [&](const std::function<Tensor(const Tensor&)>& view) {
       restored_.push_back(ViewOfEntry(HuggingFaceName(rule, name), entry, view));
     };
@@ -165,7 +171,7 @@ class LayoutRestorer {
     }
   }
 
-  std::string path_;
+  Path path_;
   nlohmann::json metadata_;
   const Architecture& architecture_;
   std::vector<CheckpointEntry> restored_;
@@ -184,7 +190,9 @@ Checkpoint InHuggingFaceLayout(const Checkpoint& gguf) {
   std::ranges::sort(entries, {}, &CheckpointEntry::name);
   const auto twin = std::ranges::adjacent_find(entries, {}, &CheckpointEntry::name);
   if (twin != entries.end()) {
-    throw UsageError("InHuggingFaceLayout gives two tensors the name " + Quoted(twin->name));
+    ThrowUsageError([&](Voice voice) {
+      return Cat(LayoutViewName(voice), " gives two tensors the name ", Quoted(twin->name));
+    });
   }
   return MakeCheckpoint({std::move(entries), data.artifacts});
 }

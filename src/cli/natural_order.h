@@ -1,0 +1,11 @@
+// The order in which people expect names.
+#pragma once
+
+#include <string_view>
+
+namespace ckptest::detail::cli {
+
+// Compares runs of digits as numbers, so that "layers.2" comes before "layers.10".
+bool InNaturalOrder(std::string_view left, std::string_view right);
+
+}  // namespace ckptest::detail::cli

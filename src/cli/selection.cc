@@ -1,0 +1,74 @@
+#include "cli/selection.h"
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "checks/lock/lock_data.h"
+#include "ckptest/layout.h"
+#include "cli/contents.h"
+#include "formats/gguf/gguf.h"
+#include "tensor/name_views.h"
+#include "text/text.h"
+
+namespace ckptest::detail::cli {
+namespace {
+
+bool IsGguf(const Checkpoint& checkpoint) { return ArtifactOf(checkpoint).format == kGgufFormat; }
+
+void ApplyHuggingFaceLayout(std::vector<Checkpoint>& checkpoints) {
+  if (std::ranges::none_of(checkpoints, IsGguf)) {
+    throw UsageError("--hf-layout is for GGUF files, and no input is one");
+  }
+  for (Checkpoint& checkpoint : checkpoints) {
+    if (IsGguf(checkpoint)) checkpoint = InHuggingFaceLayout(checkpoint);
+  }
+}
+
+std::vector<std::string> NamesOfAll(const Inputs& inputs) {
+  std::vector<std::string> names = inputs.lock ? inputs.lock->names() : std::vector<std::string>();
+  for (const Checkpoint& checkpoint : inputs.checkpoints) {
+    for (const CheckpointEntry& entry : DataOf(checkpoint).entries) names.push_back(entry.name);
+  }
+  std::sort(names.begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
+}
+
+[[noreturn]] void ThrowNothingSelected(std::string_view subject) {
+  throw UsageError(Cat("--select and --except leave no tensor of ", subject));
+}
+
+void ApplyGlobs(const GlobFilter& filter, Inputs& inputs) {
+  // A glob that matches on one side only is no mistake: it shows what is missing.
+  if (!filter.select.empty()) RequireEachGlobMatches(NamesOfAll(inputs), filter.select);
+  for (Checkpoint& checkpoint : inputs.checkpoints) {
+    checkpoint = KeepIf(checkpoint, [&](const auto& entry) { return filter.Keeps(entry.name); });
+    if (DataOf(checkpoint).entries.empty())
+      ThrowNothingSelected(PathText(ArtifactOf(checkpoint).path));
+  }
+  if (!inputs.lock) return;
+  Picks picks = PickKept(DataOf(*inputs.lock).names, filter);
+  if (picks.empty()) ThrowNothingSelected(LockText(*inputs.lock));
+  inputs.lock = ViewOf(*inputs.lock, std::move(picks));
+}
+
+}  // namespace
+
+Inputs Selected(Inputs inputs, const Selection& selection) {
+  if (selection.hf_layout) ApplyHuggingFaceLayout(inputs.checkpoints);
+  if (const std::vector<std::string>& prefixes = selection.strip_prefixes; !prefixes.empty()) {
+    for (Checkpoint& checkpoint : inputs.checkpoints)
+      checkpoint = checkpoint.StripPrefixes(prefixes);
+    if (inputs.lock) inputs.lock = inputs.lock->StripPrefixes(prefixes);
+  }
+  if (!selection.select.empty() || !selection.except.empty()) {
+    ApplyGlobs({{selection.select.begin(), selection.select.end()},
+                {selection.except.begin(), selection.except.end()}},
+               inputs);
+  }
+  return inputs;
+}
+
+}  // namespace ckptest::detail::cli

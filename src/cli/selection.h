@@ -1,0 +1,22 @@
+// The views that the flags ask for.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ckptest/checkpoint.h"
+#include "ckptest/lock.h"
+#include "cli/command.h"
+
+namespace ckptest::detail::cli {
+
+struct Inputs {
+  std::vector<Checkpoint> checkpoints;
+  std::optional<Lock> lock;
+};
+
+// The selection applies to every checkpoint, and to the lock. Throws UsageError if it leaves one of
+// them empty, if a --select matches in none, or if --hf-layout finds no GGUF.
+Inputs Selected(Inputs inputs, const Selection& selection);
+
+}  // namespace ckptest::detail::cli
