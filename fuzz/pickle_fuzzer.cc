@@ -1,6 +1,6 @@
-// The first line names a zip in tests/data/pytorch, and the rest takes the place of its data.pkl,
-// so that a pickle can change its size and still find its storages. Any other input is opened as
-// it is, which suits the legacy format: that is pickles from its first byte.
+// The first line names a zip in tests/data/pytorch or modules, and the rest takes the place of its
+// data.pkl, so that a pickle can change its size and still find its storages. Any other input is
+// opened as it is, which suits the legacy format: that is pickles from its first byte.
 #include <filesystem>
 #include <map>
 #include <string>
@@ -16,12 +16,16 @@ using Members = std::vector<std::pair<std::string, std::string>>;
 
 std::map<std::string, Members> ReadSoundArchives() {
   std::map<std::string, Members> archives;
-  for (const auto& entry : std::filesystem::directory_iterator(DataPath("pytorch"))) {
+  std::vector<std::filesystem::path> paths;
+  for (const char* folder : {"pytorch", "modules"}) {
+    paths.insert(paths.end(), std::filesystem::directory_iterator(DataPath(folder)), {});
+  }
+  for (const std::filesystem::path& entry : paths) {
     const detail::FilePtr file = detail::File::Open(entry);
     if (ReadString(*file, 0, 4) != detail::kZipMagic) continue;
     detail::ZipArchive zip(detail::Region::Whole(file), {});
     for (const detail::ZipMember& member : zip.members()) {
-      archives[entry.path().filename()].emplace_back(member.name, zip.Read(member));
+      archives[entry.filename()].emplace_back(member.name, zip.Read(member));
     }
   }
   return archives;
@@ -54,7 +58,7 @@ void Fuzz(std::string_view input) {
   const auto [name, pickle] = SplitFirstLine(input);
   if (const auto archive = archives.find(std::string(name)); archive != archives.end()) {
     Exercise(WriteScratch("input.pt", ZipWithPickle(archive->second, pickle)));
-  } else if (input.starts_with('\x80')) {
+  } else if (input.starts_with('\x80') || input.starts_with('L')) {
     Exercise(WriteScratch("input.pt", input));
   }
 }

@@ -1,4 +1,4 @@
-// torch.save, TorchScript and .npz.
+// torch.save, TorchScript, .pt2 and .npz.
 #include "harness.h"
 
 void ckptest::fuzz::Fuzz(std::string_view input) {

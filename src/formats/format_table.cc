@@ -5,6 +5,7 @@
 #include "formats/dcp/dcp.h"
 #include "formats/gguf/gguf.h"
 #include "formats/numpy/npy.h"
+#include "formats/pt2/pt2.h"
 #include "formats/pytorch/torch_save.h"
 #include "formats/safetensors/safetensors.h"
 #include "tensor/name_views.h"
@@ -50,6 +51,7 @@ constexpr FormatRow kFormatRows[] = {
      .starts_as = StartsAsGguf,
      .read = ReadGguf,
      .read_with_parts = ReadGgufOrItsSplit},
+    {.title = "torch.export", .names = {"*.pt2"}, .fills_zip = IsPt2, .read_zip = ReadPt2},
     {.title = "PyTorch",
      .names = {"*.pt", "*.pth", "*.ckpt", "pytorch_model*.bin"},
      .doubtful_name = "*.bin",

@@ -62,6 +62,8 @@ struct Origin {
   std::string name;        // Before any view renamed it.
   std::int64_t order = 0;  // Its place among the artifact's tensors, as they were written.
   FilePtr file;            // Null if it is spread over several.
+  bool in_module = false;  // It was saved as a part of a whole module, not of its state dict.
+  bool is_extra = false;   // No state dict would have it: see tensor/extras.h.
   // Where in `file` the tensor's bytes lie, if they lie there in order and uncompressed.
   std::optional<std::int64_t> offset;
   // What a state dict's `_metadata` gives as the version of the module that owns the tensor.

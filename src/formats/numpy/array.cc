@@ -32,6 +32,24 @@ std::string_view NumpyKindName(char kind) {
   }
 }
 
+// What ndarray.__setstate__ takes: (1, shape, dtype, in Fortran order, data).
+bool IsArrayState(pickle::Value value) {
+  using pickle::Kind;
+  return value.is(Kind::kTuple) && value[0].integer() == 1 && IsPickledDType(value[2]) &&
+         value[1].is(Kind::kTuple) && value[3].is(Kind::kBool) &&
+         (value[4].is(Kind::kList) || value[4].is(Kind::kText) || value[4].is_long() ||
+          IsByteString(value[4]));
+}
+
+// A reducer may keep the state anywhere, so it is known by its form, and stands for the array
+// wherever it lies. dill keeps it in an argument.
+pickle::Value StateOfPickledArray(pickle::Value value) {
+  if (value.is(pickle::Kind::kTuple)) return value;
+  const std::string_view function = value.class_name();
+  const bool by_dill = function.starts_with("dill.") && function.ends_with("._create_array");
+  return by_dill ? value.arguments()[2] : value.state();
+}
+
 struct PickledArrayParts {
   pickle::Value shape;
   pickle::Value dtype;
@@ -45,7 +63,7 @@ PickledArrayParts PartsOfPickledArray(pickle::Value value) {
     const pickle::Value arguments = value.arguments();
     return {arguments[2], arguments[1], arguments[0], arguments[3].text() == "F", arguments[4]};
   }
-  const pickle::Value state = value.state();
+  const pickle::Value state = StateOfPickledArray(value);
   return {state[1], state[2], state[4], state[3].is_true()};
 }
 
@@ -116,14 +134,28 @@ StoredArray NumpyArray(const NumpyType& type, Shape shape, bool fortran_order, R
 
 bool IsPickledArray(pickle::Value value) {
   return (IsNumpyCall(value, "._reconstruct") || IsNumpyCall(value, "._frombuffer") ||
-          IsNumpyCall(value, "._mareconstruct")) &&
+          IsNumpyCall(value, "._mareconstruct") || IsArrayState(StateOfPickledArray(value))) &&
          !ItemsOfObjectArray(value);
 }
 
 std::optional<pickle::Value> ItemsOfObjectArray(pickle::Value value) {
-  const pickle::Value items = value.state()[4];
-  if (!IsNumpyCall(value, "._reconstruct") || !items.is(pickle::Kind::kList)) return std::nullopt;
-  return items;
+  const pickle::Value state = StateOfPickledArray(value);
+  if (!state[4].is(pickle::Kind::kList) || !IsArrayState(state)) return std::nullopt;
+  return state[4];
+}
+
+std::vector<pickle::Value> AttachmentsOfPickledArray(pickle::Value value) {
+  const pickle::Value state = StateOfPickledArray(value);
+  if (!IsArrayState(state)) return {value.state()};
+  const auto added = state.items().subspan(5);
+  std::vector<pickle::Value> attachments = {pickle::Value::Tuple(added)};
+  if (value.is(pickle::Kind::kTuple)) return attachments;
+  if (state.identity() == value.state().identity()) {
+    attachments.push_back(value.arguments());
+  } else {
+    attachments.insert(attachments.end(), {value.arguments()[3], value.state()});
+  }
+  return attachments;
 }
 
 pickle::Value DataOfPickledArray(pickle::Value value) { return PartsOfPickledArray(value).data; }
@@ -148,6 +180,8 @@ StoredArray ReadPickledArray(const pickle::Pickle& pickle, pickle::Value value,
 }
 
 bool IsPickledScalar(pickle::Value value) { return IsNumpyCall(value, "multiarray.scalar"); }
+
+bool IsPickledDType(pickle::Value value) { return value.class_name() == "numpy.dtype"; }
 
 NumpyType PickledNumpyType(pickle::Value dtype) {
   constexpr std::string_view kMlDtypes = "ml_dtypes.";

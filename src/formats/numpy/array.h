@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "formats/pickle/pickle.h"
 #include "formats/stored_array.h"
@@ -27,12 +28,15 @@ StoredArray NumpyArray(const NumpyType& type, Shape shape, bool fortran_order, R
 bool IsPickledArray(pickle::Value value);
 std::optional<pickle::Value> ItemsOfObjectArray(pickle::Value value);
 
+// What a subclass saved beside the values, such as its attributes.
+std::vector<pickle::Value> AttachmentsOfPickledArray(pickle::Value value);
 pickle::Value DataOfPickledArray(pickle::Value value);
 StoredArray ReadPickledArray(const pickle::Pickle& pickle, pickle::Value value,
                              std::string_view name, const OpenOptions& options);
 
 // numpy.float64(0.25) and the like: its arguments are a dtype and the bytes.
 bool IsPickledScalar(pickle::Value value);
+bool IsPickledDType(pickle::Value value);
 NumpyType PickledNumpyType(pickle::Value dtype);
 
 }  // namespace ckptest::detail

@@ -62,7 +62,8 @@ Value Arena::NewContainer(Kind kind) {
   return Value::Container(kind, &containers_.emplace_back());
 }
 
-Value Arena::NewObject(Kind kind, const Object& object) {
+Value Arena::NewObject(Kind kind, Object object) {
+  object.number = objects_++;
   return Value::Instance(kind, new (Allocate(sizeof(Object))) Object(object));
 }
 

@@ -24,7 +24,7 @@ class Arena {
   Value NewString(Kind kind, std::string_view text);
   Value NewTuple(std::span<const Value> items);
   Value NewContainer(Kind kind);
-  Value NewObject(Kind kind, const Object& object);
+  Value NewObject(Kind kind, Object object);
 
   // Counts memory that is held elsewhere.
   void Charge(std::size_t bytes);
@@ -46,6 +46,7 @@ class Arena {
   Region source_;
   std::int64_t limit_;
   std::int64_t used_ = 0;
+  std::uint32_t objects_ = 0;
   std::vector<std::unique_ptr<std::byte[]>> blocks_;
   std::span<std::byte> free_;
   std::deque<std::vector<Value>> containers_;

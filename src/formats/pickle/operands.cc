@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 
 #include "formats/limits.h"
 #include "formats/pickle/pickle.h"
@@ -12,7 +11,6 @@ namespace ckptest::detail::pickle {
 namespace {
 
 constexpr std::int64_t kPickleReadAhead = 16 << 10;
-constexpr std::size_t kMaxPickleLineBytes = 1024;
 // Enough for the 128-bit state of NumPy's generators. Longer numbers are kept as bytes.
 constexpr std::uint64_t kMaxBigIntBytes = 17;
 
@@ -48,25 +46,6 @@ OperandReader::OperandReader(const Region& source, Arena& arena, const OpenOptio
     : reader_(source, kPickleReadAhead),
       arena_(arena),
       end_(std::clamp<std::int64_t>(options.max_header_bytes, 0, source.size())) {}
-
-std::string OperandReader::Line() {
-  std::string line;
-  for (char letter = Take(1)[0]; letter != '\n'; letter = Take(1)[0]) {
-    if (line.size() == kMaxPickleLineBytes) Fail("a name does not end");
-    line += letter;
-  }
-  return line;
-}
-
-// Python 2 writes 64-bit integers like this in every protocol.
-Value OperandReader::DecimalInt() {
-  const std::string line = Line();
-  if (line == "00" || line == "01") return Value::Int(line == "01" ? 1 : 0, Kind::kBool);
-  std::int64_t number = 0;
-  const auto [end, error] = std::from_chars(line.data(), line.data() + line.size(), number);
-  if (error != std::errc() || end != line.data() + line.size()) Fail("an integer is malformed");
-  return Value::Int(number);
-}
 
 Value OperandReader::Long(int length_bytes) {
   const std::uint64_t length = Unsigned(length_bytes);

@@ -24,9 +24,16 @@ class OperandReader {
     return static_cast<Opcode>(Take(1)[0]);
   }
   std::uint64_t Unsigned(int bytes) { return LittleEndianValue(Take(bytes)); }
-  std::string Line();
+  std::string Line();  // A name or a number, which is short.
 
+  // These are written as a line of text.
+  std::size_t DecimalIndex();
   Value DecimalInt();
+  Value DecimalFloat();
+  Value EscapedUnicode();
+  Value QuotedString();
+  Value TupleText();
+
   Value Long(int length_bytes);
   Value Float();
   Value String(Kind kind, int length_bytes);  // Of kText or kBytes.
@@ -35,6 +42,10 @@ class OperandReader {
   [[noreturn]] void Fail(std::string_view cause) const;
 
  private:
+  std::string LineOfAtMost(std::size_t bytes);
+  std::string LongLine() { return LineOfAtMost(static_cast<std::size_t>(end_)); }
+  Value IntegerOf(std::string_view digits);
+
   std::int64_t Skip(std::uint64_t bytes) {
     if (bytes > static_cast<std::uint64_t>(end_ - position_)) FailAtEnd(bytes);
     position_ += static_cast<std::int64_t>(bytes);

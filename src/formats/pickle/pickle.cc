@@ -50,6 +50,26 @@ class Memo {
   std::map<std::size_t, Value> sparse_;
 };
 
+// Protocols 0 and 1 have no opcode that calls a class's __new__, so they call helpers instead.
+Object AsInProtocol2(const Object& call) {
+  const std::string_view function = call.callable.text();
+  if (!function.starts_with("copy_reg.") && !function.starts_with("copyreg.")) return call;
+  const std::span<const Value> items = call.arguments.items();
+  if (function.ends_with(".__newobj__") && !items.empty()) {
+    return {.callable = items[0], .arguments = Value::Tuple(items.subspan(1))};
+  }
+  // Its arguments are the class, its built-in base, and the object as an instance of that base.
+  if (!function.ends_with("._reconstructor") || items.size() != 3 || !items[1].is(Kind::kGlobal)) {
+    return call;
+  }
+  const Value base = items[2];
+  if (base.is(Kind::kTuple)) return {.callable = items[0], .arguments = base};
+  if (base.is(Kind::kNone) || base.growable_items() != nullptr) {
+    return {.callable = items[0], .arguments = Value::Tuple({}), .contents = base};
+  }
+  return {.callable = items[0], .arguments = Value::Tuple(items.subspan(2))};
+}
+
 class Unpickler {
  public:
   Unpickler(Pickle& pickle, const OpenOptions& options)
@@ -75,26 +95,32 @@ class Unpickler {
       case Opcode::kProto: return CheckProtocol(in_.Unsigned(1));
       case Opcode::kFrame: return static_cast<void>(in_.Unsigned(8));
       case Opcode::kMark: return Mark();
-      case Opcode::kPop: return Drop(stack_.size() > Floor() ? Last(1) : SinceMark());
-      case Opcode::kPopMark: return Drop(SinceMark());
+      case Opcode::kPop: return Discard(stack_.size() > Floor() ? Last(1) : SinceMark());
+      case Opcode::kPopMark: return Discard(SinceMark());
       case Opcode::kDup: return Push(Top());
+      case Opcode::kPut: return memo_.Put(in_.DecimalIndex(), Top());
       case Opcode::kBinPut: return memo_.Put(in_.Unsigned(1), Top());
       case Opcode::kLongBinPut: return memo_.Put(in_.Unsigned(4), Top());
       case Opcode::kMemoize: return memo_.Put(memo_.size(), Top());
+      case Opcode::kGet: return Recall(in_.DecimalIndex());
       case Opcode::kBinGet: return Recall(in_.Unsigned(1));
       case Opcode::kLongBinGet: return Recall(in_.Unsigned(4));
 
       case Opcode::kNone: return Push({});
       case Opcode::kNewTrue: return Push(Value::Int(1, Kind::kBool));
       case Opcode::kNewFalse: return Push(Value::Int(0, Kind::kBool));
+      case Opcode::kLong:
       case Opcode::kInt: return Push(in_.DecimalInt());
       case Opcode::kBinInt: return Push(Value::Int(static_cast<std::int32_t>(in_.Unsigned(4))));
       case Opcode::kBinInt1: return Push(Value::Int(static_cast<std::int64_t>(in_.Unsigned(1))));
       case Opcode::kBinInt2: return Push(Value::Int(static_cast<std::int64_t>(in_.Unsigned(2))));
       case Opcode::kLong1: return Push(in_.Long(1));
       case Opcode::kLong4: return Push(in_.Long(4));
+      case Opcode::kFloat: return Push(in_.DecimalFloat());
       case Opcode::kBinFloat: return Push(in_.Float());
 
+      case Opcode::kString: return Push(in_.QuotedString());
+      case Opcode::kUnicode: return Push(in_.EscapedUnicode());
       case Opcode::kShortBinString:
       case Opcode::kShortBinUnicode: return Push(in_.String(Kind::kText, 1));
       case Opcode::kBinString:
@@ -131,12 +157,14 @@ class Unpickler {
       case Opcode::kNewObj: return MakeObject(/*called=*/false);
       case Opcode::kNewObjEx: return MakeObjectWithKeywords();
       case Opcode::kObj: return MakeClassicObject(SinceMark());
+      case Opcode::kInst: return MakeNamedClassicObject(SinceMark());
       case Opcode::kBuild: return Build();
-      case Opcode::kBinPersId: return PersistentId();
+      case Opcode::kBinPersId: return PersistentId(Pop());
+      case Opcode::kPersId: pickle_.has_text_ids = true; return PersistentId(in_.TupleText());
       case Opcode::kStop: break;
     }
     // clang-format on
-    in_.Fail(Cat("opcode ", static_cast<int>(opcode), " is not of protocols 2 to 5"));
+    in_.Fail(Cat("opcode ", static_cast<int>(opcode), " is not of protocols 0 to 5"));
   }
 
   void CheckProtocol(std::uint64_t protocol) const {
@@ -156,6 +184,15 @@ class Unpickler {
     return top;
   }
   void Drop(std::span<const Value> last) { stack_.resize(stack_.size() - last.size()); }
+  void Discard(std::span<const Value> last) {
+    for (const Value& value : last) NoteDiscarded(value);
+    Drop(last);
+  }
+  void NoteDiscarded(Value value) {
+    if (value.is(Kind::kNone)) return;
+    arena_.Reserve(pickle_.discarded, 1);
+    pickle_.discarded.push_back(value);
+  }
 
   // No opcode may reach below the latest mark.
   std::size_t Floor() const { return marks_.empty() ? 0 : marks_.back(); }
@@ -232,13 +269,15 @@ class Unpickler {
     const Value arguments = Pop();
     const Value callable = Pop();
     if (!arguments.is(Kind::kTuple)) in_.Fail("the arguments of a call are not a tuple");
-    Push(arena_.NewObject(Kind::kObject,
-                          {.callable = callable, .arguments = arguments, .called = called}));
+    Push(arena_.NewObject(
+        Kind::kObject,
+        AsInProtocol2({.callable = callable, .arguments = arguments, .called = called})));
   }
   // Keywords become the object's entries, so that tensors among them are found.
   void MakeObjectWithKeywords() {
     const Value keywords = Pop();
     MakeObject(/*called=*/false);
+    NoteDiscarded(keywords);
     if (keywords.entries().empty()) return;
     for (const Value& item : keywords.entries()) Push(item);
     Extend(Kind::kDict, Last(keywords.entries().size()));
@@ -249,15 +288,21 @@ class Unpickler {
     MakeTuple(items.subspan(1));
     MakeObject(/*called=*/false);
   }
+  void MakeNamedClassicObject(std::span<const Value> items) {
+    MakeTuple(items);
+    const Value arguments = Pop();
+    ReadGlobal();
+    Push(arguments);
+    MakeObject(/*called=*/false);
+  }
 
   void Build() {
     const Value state = Pop();
     if (!Top().is(Kind::kObject)) in_.Fail("it sets the state of something that is no object");
-    Top().object()->state = state;
+    NoteDiscarded(std::exchange(Top().object()->state, state));
   }
 
-  void PersistentId() {
-    const Value id = Pop();
+  void PersistentId(Value id) {
     arena_.Reserve(pickle_.persistent_ids, 1);
     pickle_.persistent_ids.push_back(id);
     Push(arena_.NewObject(Kind::kPersistentId, {.arguments = id}));

@@ -1,4 +1,4 @@
-// Reads Python's pickles, protocols 2 to 5, and runs nothing:
+// Reads Python's pickles, protocols 0 to 5, and runs nothing:
 //
 //   const pickle::Pickle parsed = pickle::Parse(region, options);
 //   const std::optional<std::int64_t> epoch = parsed.root.Find("epoch").integer();
@@ -25,7 +25,11 @@ struct Pickle {
   std::unique_ptr<Arena> arena = {};
   Value root = {};
   std::vector<Value> persistent_ids = {};
-  std::int64_t size = 0;  // Up to and including STOP.
+  // What was made and then let go, such as the result of a call that fills in another object. Every
+  // value of the pickle can be reached from `root` or from one of these.
+  std::vector<Value> discarded = {};
+  bool has_text_ids = false;  // Protocol 0 can only write the repr() of a persistent id.
+  std::int64_t size = 0;      // Up to and including STOP.
 };
 
 // Reads the pickle at the start of `source`. Throws ArtifactError if it is cut, malformed or over
@@ -43,5 +47,7 @@ std::int64_t StringCost(Value value);
 
 // The same in memory. Empty for any other value.
 std::string LoadString(const Pickle& pickle, Value value);
+// Only the first `bytes` of that, or fewer.
+std::string LoadStringStart(const Pickle& pickle, Value value, std::int64_t bytes);
 
 }  // namespace ckptest::detail::pickle

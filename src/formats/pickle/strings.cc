@@ -150,4 +150,18 @@ std::string LoadString(const Pickle& pickle, Value value) {
   return content ? ReadString(*content->bytes, 0, content->size()) : std::string();
 }
 
+std::string LoadStringStart(const Pickle& pickle, Value value, std::int64_t bytes) {
+  const auto spelling = SpellingOf(value);
+  if (!spelling) return {};
+  const Value literal = spelling->literal;
+  const std::int64_t length = std::min(literal.size(), spelling->latin1 ? 2 * bytes : bytes);
+  std::string start = literal.is_long() ? ReadString(*pickle.source.bytes, literal.offset(), length)
+                                        : std::string(literal.text().substr(0, length));
+  if (!spelling->latin1) return start;
+  std::vector<std::byte> narrow;
+  NarrowToLatin1(start, pickle.source, narrow);
+  return {reinterpret_cast<const char*>(narrow.data()),
+          std::min<std::size_t>(narrow.size(), bytes)};
+}
+
 }  // namespace ckptest::detail::pickle

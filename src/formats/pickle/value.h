@@ -135,9 +135,10 @@ class Value {
 struct Object {
   Value callable = {};
   Value arguments = {};
-  Value state = {};     // From BUILD.
-  Value contents = {};  // A list or a dict, if the object was then filled like one.
-  bool called = false;  // Made by calling `callable`, not by its __new__.
+  Value state = {};          // From BUILD.
+  Value contents = {};       // A list or a dict, if the object was then filled like one.
+  bool called = false;       // Made by calling `callable`, not by its __new__.
+  std::uint32_t number = 0;  // How many objects the pickle made before it.
 };
 
 }  // namespace ckptest::detail::pickle

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "formats/numpy/array.h"
+#include "formats/pytorch/modules.h"
 #include "formats/pytorch/rebuild.h"
 #include "text/text.h"
 
@@ -22,14 +23,6 @@ bool IsShortFlatSequence(Value value) {
          std::all_of(items.begin(), items.end(), IsPlainValue);
 }
 
-bool IsPythonModule(Value state) {
-  const auto is_dict = [](Value value) {
-    return value.is(Kind::kDict) || value.class_name() == "collections.OrderedDict";
-  };
-  return is_dict(state.Find("_parameters")) && is_dict(state.Find("_buffers")) &&
-         is_dict(state.Find("_modules"));
-}
-
 class ChildFinder {
  public:
   ChildFinder(const SavedObject& saved, WalkBudget& budget) : saved_(saved), budget_(budget) {}
@@ -40,8 +33,8 @@ class ChildFinder {
     if (IsSavedTensor(object)) {
       ForEachAttribute(AttributesOfWrapper(object),
                        [&](Value key, Value value) { Add(key, value); });
-    } else if (IsPythonModule(state)) {
-      AddPythonModule(state);
+    } else if (const auto module = AsPythonModule(object)) {
+      AddPythonModule(*module);
     } else if (script_class != saved_.script_classes.end() && IsScriptedFromPython(state)) {
       AddScriptModule(script_class->second, state);
     } else if (!object.object()->contents.is(Kind::kNone) || IsOrderedDict(object)) {
@@ -49,6 +42,7 @@ class ChildFinder {
     } else {
       AddInstance(object);
     }
+    children_.is_module |= script_class != saved_.script_classes.end();
     return std::move(children_);
   }
 
@@ -88,7 +82,9 @@ class ChildFinder {
   }
 
   // As state_dict() would list it.
-  void AddPythonModule(Value state) {
+  void AddPythonModule(const PythonModule& module) {
+    const Value state = module.attributes;
+    children_.is_module = true;
     std::unordered_set<std::string_view> transient;
     for (const Value& name :
          Unwrapped(state.Find("_non_persistent_buffers_set"), budget_).items()) {
@@ -102,6 +98,7 @@ class ChildFinder {
         if (saved && !value.is(Kind::kNone)) Add(key, value, role);
       });
     }
+    for (const Child& child : module.own_entries) Add(child.key, child.value, child.role);
     ForEachEntry(state, [&](Value key, Value value) { AddIfSetting(key, value); });
   }
 
@@ -233,21 +230,25 @@ bool IsPlainValue(Value value) {
   if (value.is(Kind::kPersistentId)) return !IsSavedTensor(value);
   if (!value.is(Kind::kObject)) return !value.is_sequence() && !value.is(Kind::kDict);
   return IsByteString(value) || IsPickledScalar(value) || IsPathObject(value) ||
-         value.class_name() == "torch.device" || value.class_name() == "numpy.dtype";
+         value.class_name() == "torch.device" || IsPickledDType(value);
+}
+
+bool OnlyWrapsItsArgument(Value value) {
+  const pickle::Object& object = *value.object();
+  const std::string_view name = value.class_name();
+  return name.starts_with("torch.jit._pickle.") ||
+         (object.called && object.arguments.items().size() == 1 &&
+          !object.callable.is(Kind::kObject) && object.state.is(Kind::kNone) &&
+          object.contents.is(Kind::kNone) && name != "collections.OrderedDict" &&
+          name != "collections.defaultdict");
 }
 
 Value Unwrapped(Value value, WalkBudget& budget) {
   while (value.is(Kind::kObject) && !IsPlainValue(value) && !IsSavedTensor(value)) {
     if (const auto items = ItemsOfObjectArray(value)) return *items;
-    const pickle::Object& object = *value.object();
-    const bool only_wraps = object.called && object.arguments.items().size() == 1 &&
-                            !object.callable.is(Kind::kObject) && object.state.is(Kind::kNone) &&
-                            object.contents.is(Kind::kNone) &&
-                            value.class_name() != "collections.OrderedDict" &&
-                            value.class_name() != "collections.defaultdict";
-    if (!only_wraps && !value.class_name().starts_with("torch.jit._pickle.")) break;
+    if (!OnlyWrapsItsArgument(value)) break;
     budget.Spend(WalkBudget::kPerEntry);
-    value = object.arguments[0];
+    value = value.arguments()[0];
   }
   return value;
 }

@@ -18,6 +18,7 @@ enum class ChildRole {
   kSubmodule,     // Even if it has no tensors, it is no plain value.
   kTensorsOnly,   // Its plain values are machinery, but its tensors must not be lost.
   kMetadataOnly,  // A module's setting, which is no part of its state dict.
+  kScalarTensor,  // A number that state_dict() turns into a tensor.
 };
 
 struct Child {
@@ -31,6 +32,7 @@ struct Children {
   std::span<const pickle::Value> entries = {};  // Keys and values in turn.
   std::vector<Child> others = {};
   bool is_array = false;
+  bool is_module = false;
   // A state dict's `_metadata`: the version of the module at each path.
   std::unordered_map<std::string_view, std::int64_t> module_versions = {};
 
@@ -42,7 +44,9 @@ struct Children {
 bool IsPlainValue(pickle::Value value);
 bool IsPathObject(pickle::Value value);
 
-// Looks through what only wraps its argument: a set, an enum, a torch.Size, a TorchScript list.
+// Of an object: a set, an enum, a torch.Size, a TorchScript list.
+bool OnlyWrapsItsArgument(pickle::Value value);
+// Looks through those.
 pickle::Value Unwrapped(pickle::Value value, WalkBudget& budget);
 
 // Of an unwrapped value that is not plain. A tensor has none, unless it wraps others.

@@ -1,10 +1,12 @@
 #include "formats/pytorch/contents.h"
 
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
-#include "formats/limits.h"
-#include "formats/pytorch/rebuild.h"
+#include "formats/pytorch/extras.h"
+#include "formats/pytorch/tensor_list.h"
+#include "tensor/extras.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -12,25 +14,19 @@ namespace {
 
 class TensorCollector final : public TreeVisitor {
  public:
-  TensorCollector(const SavedObject& saved, const RootNames& names, const OpenOptions& options,
-                  WalkBudget& budget, Index& index)
-      : saved_(saved), names_(names), options_(options), budget_(budget), index_(index) {}
+  TensorCollector(const SavedObject& saved, const RootNames& names, TensorList& list, Index& index)
+      : saved_(saved), names_(names), list_(list), index_(index) {}
 
   void OnPlain(const TreePlace& place, pickle::Value) override {
     if (NeedsPlainName(place)) index_.artifact.plain_names.emplace_back(place.name);
   }
 
   void OnTensor(const TreePlace& place, pickle::Value value) override {
-    if (std::ssize(index_.tensors) >= options_.max_tensors) {
-      RequireWithinLimit(index_.artifact.path, "the tensor count so far", index_.tensors.size() + 1,
-                         options_, kMaxTensors);
-    }
-    const SavedTensor tensor = RebuildTensor(saved_, value, place.name, options_);
-    TensorData data = TensorOf(tensor.array, saved_.region, place.name);
-    budget_.Spend(WalkBudget::kPerNumber * std::ssize(data.shape) + std::ssize(data.unsupported));
-    if (data.origin) data.origin->module_version = place.module_version;
-    if (!tensor.member.empty()) by_member[tensor.member].emplace_back(place.name);
-    index_.tensors.push_back({std::string(place.name), std::move(data)});
+    const SavedTensor tensor = RebuildTensor(saved_, value, place.name, list_.options());
+    Origin& origin = list_.Add(tensor, saved_.region, place.name);
+    origin.module_version = place.module_version;
+    origin.in_module = place.in_module;
+    listed.push_back(value);
   }
 
   void Enter(const TreePlace& place, bool is_array) override {
@@ -50,7 +46,7 @@ class TensorCollector final : public TreeVisitor {
     if (container.plain_name) plain_names.push_back(std::move(*container.plain_name));
   }
 
-  TensorsByMember by_member;
+  std::vector<pickle::Value> listed;
 
  private:
   struct Container {
@@ -67,32 +63,64 @@ class TensorCollector final : public TreeVisitor {
 
   const SavedObject& saved_;
   const RootNames& names_;
-  const OpenOptions& options_;
-  WalkBudget& budget_;
+  TensorList& list_;
   Index& index_;
   std::vector<Container> open_;
 };
+
+void CollectAll(const SavedObject& saved, const RootNames& names, TensorList& list, Index& index) {
+  TensorCollector collector(saved, names, list, index);
+  WalkSavedObject(saved, names, list.options(), list.budget(), collector);
+  AddExtras(saved, names, collector.listed, list);
+}
+
+// Freezing a module takes away its `training` flag.
+bool IsFrozen(const SavedObject& script) {
+  const auto entries = script.pickle.root.state().entries();
+  for (std::size_t i = 0; i < entries.size(); i += 2) {
+    if (entries[i].text() == "training") return false;
+  }
+  return true;
+}
 
 }  // namespace
 
 TensorsByMember CollectTensors(const SavedObject& saved, const RootNames& names,
                                const OpenOptions& options, WalkBudget& budget, Index& index) {
-  TensorCollector collector(saved, names, options, budget, index);
-  WalkSavedObject(saved, names, options, budget, collector);
-  return std::move(collector.by_member);
+  TensorList list(options, budget, index);
+  const std::size_t before = index.tensors.size();
+  CollectAll(saved, names, list, index);
+  if (!saved.constants) return std::move(list.by_member);
+
+  // Constants have no names. They are a frozen module's weights, and any other's extras.
+  const RootNames constants = {names.prefix + "constants", names.prefix + "constants."};
+  const bool has_any = !saved.constants->pickle.root.items().empty();
+  if (has_any && (index.tensors.size() == before || IsFrozen(saved))) {
+    CollectAll(*saved.constants, constants, list, index);
+  } else {
+    AddExtras(*saved.constants, constants, {}, list);
+  }
+  return std::move(list.by_member);
 }
 
-void RequireSoundTensorList(const Index& index, std::int64_t own_bytes,
-                            const OpenOptions& options) {
+void RequireSoundTensorList(Index& index, std::int64_t own_bytes, const OpenOptions& options) {
   std::unordered_set<std::string_view> names(index.tensors.size());
+  std::vector<std::string*> names_of_extras;
   std::int64_t bytes = 0;
-  for (const StoredTensor& tensor : index.tensors) {
-    if (!names.insert(tensor.name).second) {
+  for (StoredTensor& tensor : index.tensors) {
+    if (IsExtra(tensor.data)) {
+      names_of_extras.push_back(&tensor.name);
+    } else if (!names.insert(tensor.name).second) {
       ThrowArtifactError(index.artifact.path,
                          Cat("duplicate tensor name ", Quoted(tensor.name),
                              ": two entries have it once nested keys are joined with dots"));
     }
     if (tensor.data.bytes) bytes = SaturatingSum(bytes, tensor.data.bytes->size());
+  }
+  std::unordered_map<std::string, std::int64_t> clashes;
+  for (std::string* name : names_of_extras) {
+    const std::string wanted = *name;
+    while (!names.insert(*name).second) *name = Cat(wanted, '#', ++clashes[wanted] + 1);
   }
   RequireBoundedExpansion(index.artifact.path,
                           "reading its compressed, shared and stride-0 tensors", bytes, own_bytes,

@@ -1,5 +1,8 @@
 #include "formats/pytorch/rebuild.h"
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <limits>
 #include <utility>
 
@@ -31,21 +34,49 @@ bool WrapsItsFirstArgument(std::string_view function) {
          function.starts_with("_rebuild_device_tensor") || function == "_rebuild_xla_tensor";
 }
 
-// Looks through parameters, subclasses and devices.
-RebuildCall InnermostRebuild(Value value) {
+// Looks through parameters, subclasses and devices, and shows each of them to `on_wrapper`, with
+// the position of its first argument after the tensor.
+template <class OnWrapper>
+RebuildCall InnermostRebuild(Value value, const OnWrapper& on_wrapper) {
   constexpr int kMostWrappers = 8;
   RebuildCall call = {value, TorchFunctionName(value.class_name()), value.arguments(), {}};
   for (int i = 0; i < kMostWrappers; ++i) {
     const Value first = call.arguments[0];
     if (call.function.starts_with("_rebuild_from_type")) {
+      on_wrapper(call, 3);
       call = {{}, TorchFunctionName(first.text()), call.arguments[2], call.arguments[3]};
     } else if (WrapsItsFirstArgument(call.function)) {
+      on_wrapper(call, 1);
       call = {first, TorchFunctionName(first.class_name()), first.arguments(), {}};
     } else {
       break;
     }
   }
   return call;
+}
+
+RebuildCall InnermostRebuild(Value value) {
+  return InnermostRebuild(value, [](const RebuildCall&, std::size_t) {});
+}
+
+bool IsDenseRebuild(std::string_view function) {
+  return function == "_rebuild_tensor_v2" || function == "_rebuild_tensor_v3" ||
+         function == "_rebuild_tensor";
+}
+
+// Every tensor has an empty OrderedDict of hooks.
+bool MayHoldValues(Value value) {
+  if (value.is(Kind::kObject)) {
+    return !value.arguments().items().empty() || !value.state().is(Kind::kNone) ||
+           !value.object()->contents.is(Kind::kNone) || value.class_name().empty();
+  }
+  return !value.items().empty() || value.is(Kind::kPersistentId) || IsByteString(value);
+}
+
+template <class Number>
+Bytes BytesOfNumber(Number number) {
+  const auto raw = std::bit_cast<std::array<std::byte, sizeof(Number)>>(number);
+  return OwnedBytes(std::vector(raw.begin(), raw.end()));
 }
 
 class TensorRebuilder {
@@ -60,10 +91,12 @@ class TensorRebuilder {
       return {ReadPickledArray(saved_.pickle, call.value, name_, options_), saved_.stem + ".pkl"};
     }
     if (call.value.is(Kind::kPersistentId)) return Checked(WholeStorage(call.value));
-    if (function == "_rebuild_tensor" || function == "_rebuild_tensor_v2") {
-      return Dense(arguments, {}, arguments[6]);
-    }
     if (function == "_rebuild_tensor_v3") return Dense(arguments, arguments[6], arguments[7]);
+    if (IsDenseRebuild(function)) return Dense(arguments, {}, arguments[6]);
+    if (call.value.is(Kind::kFloat)) {
+      return Scalar("float32", BytesOfNumber(static_cast<float>(call.value.real())));
+    }
+    if (const auto number = call.value.integer()) return Scalar("int64", BytesOfNumber(*number));
     if (function == "_rebuild_qtensor") {
       return Unreadable({}, arguments[2], "one of PyTorch's quantised tensors; save t.dequantize()",
                         NotDense::kQuantised);
@@ -83,6 +116,11 @@ class TensorRebuilder {
   }
 
  private:
+  SavedTensor Scalar(std::string_view type, Bytes bytes) const {
+    return {{.type = ElementTypeNamed(type), .storage = saved_.region.DecodedAs(std::move(bytes))},
+            saved_.stem + ".pkl"};
+  }
+
   // (storage, offset, size, stride, ...)
   SavedTensor Dense(Value arguments, Value dtype, Value flags) const {
     if (arguments[0].class_name() == "torch.storage._load_from_bytes") {
@@ -114,7 +152,7 @@ class TensorRebuilder {
                          .big_endian = saved_.big_endian};
     SetType(ElementTypeNamed(reference->type_name), reference->type_name, array);
     if (!reference->view.is(Kind::kNone)) NarrowToView(reference->view, array);
-    return {std::move(array), Cat(saved_.stem, '/', reference->key)};
+    return {std::move(array), Cat(saved_.stem, '/', reference->key), reference->key};
   }
 
   void NarrowToView(Value view, StoredArray& array) const {
@@ -201,6 +239,34 @@ Value AttributesOfWrapper(Value value) {
   const RebuildCall call = InnermostRebuild(value);
   if (call.function != "_rebuild_wrapper_subclass") return {};
   return call.attributes.is(Kind::kNone) ? call.value.state() : call.attributes;
+}
+
+std::vector<Value> AttachmentsOfTensor(Value value) {
+  constexpr std::size_t kMostArguments = 16;
+  std::vector<Value> attachments;
+  const auto add = [&](Value attachment) {
+    if (MayHoldValues(attachment)) attachments.push_back(attachment);
+  };
+  const auto add_all_from = [&](const RebuildCall& call, std::size_t first_argument) {
+    const auto all = call.arguments.items();
+    const auto rest = all.subspan(std::min(first_argument, all.size()));
+    if (rest.size() > kMostArguments) {
+      add(Value::Tuple(rest));
+    } else {
+      std::for_each(rest.begin(), rest.end(), add);
+    }
+    add(call.value.state());
+    if (call.value.is(Kind::kObject)) add(call.value.object()->contents);
+  };
+  const RebuildCall call = InnermostRebuild(value, add_all_from);
+  if (IsDenseRebuild(call.function)) {
+    add_all_from(call, 4);
+  } else if (IsPickledArray(call.value)) {
+    for (const Value& attachment : AttachmentsOfPickledArray(call.value)) add(attachment);
+  } else {
+    add_all_from(call, call.arguments.items().size());
+  }
+  return attachments;
 }
 
 ElementType TorchElementType(Value dtype) {

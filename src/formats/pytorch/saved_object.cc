@@ -11,6 +11,7 @@ namespace ckptest::detail {
 namespace {
 
 constexpr std::string_view kLegacyTorchMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+constexpr std::string_view kLegacyTorchMagicAsText = "L119547037146038801333356L\n.";
 constexpr std::int64_t kLegacyTorchVersion = 1001;
 constexpr std::int64_t kMaxStorageKeyBytes = 256;
 
@@ -56,13 +57,6 @@ std::int64_t StorageBytesOf(const StorageReference& reference) {
   return SaturatingProduct(reference.count, ElementTypeNamed(reference.type_name).bytes);
 }
 
-bool ReadIsBigEndian(ZipArchive& zip, const std::string& root) {
-  const ZipMember* member = zip.Find(root + "byteorder");
-  const std::string order = member != nullptr ? zip.Read(*member) : "little";
-  if (order != "little" && order != "big") zip.region().Fail("unknown byte order " + Quoted(order));
-  return order == "big";
-}
-
 void FindZippedStorages(ZipArchive& zip, const std::string& folder, SavedObject& saved) {
   ForEachStorageReference(saved, [&](const StorageReference& reference) {
     if (saved.storages.contains(reference.key)) return;
@@ -78,6 +72,34 @@ void FindZippedStorages(ZipArchive& zip, const std::string& folder, SavedObject&
     }
     saved.storages.emplace(reference.key, zip.Open(*member).Slice(0, bytes));
   });
+}
+
+void FindStrayStorages(ZipArchive& zip, const std::string& folder, SavedObject& saved) {
+  const auto is_storage = [&](const ZipMember& member) {
+    return member.name.starts_with(folder) && member.name.size() > folder.size() &&
+           member.name[folder.size()] != '.';
+  };
+  const auto members = zip.members();
+  if (std::ranges::count_if(members, is_storage) == std::ssize(saved.storages)) return;
+  for (const ZipMember& member : members) {
+    if (is_storage(member) && member.size > 0 &&
+        !saved.storages.contains(member.name.substr(folder.size()))) {
+      saved.stray_storages.emplace_back(member.name, zip.Open(member));
+    }
+  }
+}
+
+SavedObject LoadZippedPickle(ZipArchive& zip, const std::string& root, std::string_view name,
+                             const OpenOptions& options) {
+  const std::string stem = Cat(root, name);
+  SavedObject saved = {.region = zip.region(), .stem = stem};
+  const ZipMember* member = zip.Find(stem + ".pkl");
+  if (member == nullptr) zip.region().Fail(Cat("the zip lacks ", Quoted(stem + ".pkl")));
+  saved.pickle = pickle::ParseWhole(zip.Open(*member), options);
+  saved.big_endian = IsBigEndianZip(zip, root);
+  FindZippedStorages(zip, stem + '/', saved);
+  FindStrayStorages(zip, stem + '/', saved);
+  return saved;
 }
 
 // After the pickles come the storages, each as its count and its bytes.
@@ -140,23 +162,28 @@ std::optional<std::string> FindTorchRoot(const ZipArchive& zip) {
   return std::string(roots[0].second);
 }
 
-SavedObject LoadZipped(ZipArchive& zip, const OpenOptions& options, std::string_view pickle_name) {
+bool IsBigEndianZip(ZipArchive& zip, const std::string& root) {
+  const ZipMember* member = zip.Find(root + "byteorder");
+  const std::string order = member != nullptr ? zip.Read(*member) : "little";
+  if (order != "little" && order != "big") zip.region().Fail("unknown byte order " + Quoted(order));
+  return order == "big";
+}
+
+SavedObject LoadZipped(ZipArchive& zip, const OpenOptions& options) {
   const std::string root = FindTorchRoot(zip).value_or("");
-  const std::string stem = Cat(root, pickle_name);
-  SavedObject saved = {.region = zip.region(), .stem = stem};
-  const ZipMember* member = zip.Find(stem + ".pkl");
-  if (member == nullptr) zip.region().Fail(Cat("the zip lacks ", Quoted(stem + ".pkl")));
-  saved.pickle = pickle::ParseWhole(zip.Open(*member), options);
-  saved.big_endian = ReadIsBigEndian(zip, root);
-  saved.is_script = zip.Find(root + "constants.pkl") != nullptr;
-  if (saved.is_script) saved.script_classes = ReadScriptClasses(zip, root, options);
-  FindZippedStorages(zip, stem + '/', saved);
+  SavedObject saved = LoadZippedPickle(zip, root, "data", options);
+  if (zip.Find(root + "constants.pkl") != nullptr) {
+    saved.script_classes = ReadScriptClasses(zip, root, options);
+    saved.constants =
+        std::make_unique<SavedObject>(LoadZippedPickle(zip, root, "constants", options));
+  }
   return saved;
 }
 
 // From protocol 4 on, the header of a frame comes before the magic.
 bool IsLegacyTorch(std::string_view head) {
-  return head.starts_with('\x80') && head.substr(0, 23).find(kLegacyTorchMagic) != head.npos;
+  return head.starts_with(kLegacyTorchMagicAsText) ||
+         (head.starts_with('\x80') && head.substr(0, 23).find(kLegacyTorchMagic) != head.npos);
 }
 
 SavedObject LoadLegacy(const Region& region, const OpenOptions& options) {
@@ -174,6 +201,18 @@ SavedObject LoadLegacy(const Region& region, const OpenOptions& options) {
   SavedObject saved = {.region = region, .pickle = next_pickle()};
   const pickle::Pickle keys = next_pickle();
   saved.trailing_bytes = region.size() - FindLegacyStorages(keys.root, position, saved);
+  return saved;
+}
+
+SavedObject LoadEmbedded(const Region& region, const OpenOptions& options) {
+  const std::string head = ReadString(*region.bytes, 0, std::min<std::int64_t>(region.size(), 32));
+  if (IsLegacyTorch(head)) return LoadLegacy(region, options);
+  if (head.starts_with(kZipMagic)) {
+    ZipArchive zip(region, options);
+    return LoadZipped(zip, options);
+  }
+  SavedObject saved = {.region = region, .pickle = pickle::ParseWhole(region, options)};
+  if (!saved.pickle.persistent_ids.empty()) region.Fail("the pickle has no storages beside it");
   return saved;
 }
 

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
+#include <vector>
 
 #include "formats/pickle/pickle.h"
 #include "formats/pytorch/script_classes.h"
@@ -31,18 +34,23 @@ struct SavedObject {
   std::unordered_map<std::string_view, Region> storages = {};  // Each that the pickle refers to.
   bool big_endian = false;
   std::string stem = {};  // "archive/data", for archive/data.pkl and archive/data/<key>.
-  bool is_script = false;
   ScriptClasses script_classes = {};
   std::int64_t trailing_bytes = 0;  // After the last storage of a legacy file.
+  // Storages in the zip that the pickle does not refer to, by their members' names.
+  std::vector<std::pair<std::string, Region>> stray_storages = {};
+  std::unique_ptr<SavedObject> constants = {};  // TorchScript's second pickle.
 };
 
 // The folder that holds data.pkl, if any does.
 std::optional<std::string> FindTorchRoot(const ZipArchive& zip);
 
+// What the "byteorder" member of that folder says.
+bool IsBigEndianZip(ZipArchive& zip, const std::string& root);
+
 // Each throws ArtifactError unless the pickle is sound and every storage is there in full.
-// TorchScript has a second pickle, "constants".
-SavedObject LoadZipped(ZipArchive& zip, const OpenOptions& options,
-                       std::string_view pickle_name = "data");
+SavedObject LoadZipped(ZipArchive& zip, const OpenOptions& options);
 SavedObject LoadLegacy(const Region& region, const OpenOptions& options);
+// Either of those, or a pickle on its own, inside another file.
+SavedObject LoadEmbedded(const Region& region, const OpenOptions& options);
 
 }  // namespace ckptest::detail

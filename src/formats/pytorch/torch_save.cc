@@ -10,7 +10,8 @@ namespace ckptest::detail {
 namespace {
 
 WalkBudget BudgetFor(const SavedObject& saved, const OpenOptions& options) {
-  return {saved.region.file->path(), saved.pickle.size, options};
+  const std::int64_t constants = saved.constants ? saved.constants->pickle.size : 0;
+  return {saved.region.file->path(), saved.pickle.size + constants, options};
 }
 
 Index StartTorchIndex(const FilePtr& file, Format format) {
@@ -22,11 +23,18 @@ Index StartTorchIndex(const FilePtr& file, Format format) {
 }
 
 // A tensor that was saved on its own is named after the file, as in .npy.
-TensorsByMember AddSavedTensors(const SavedObject& saved, std::string prefix,
-                                const OpenOptions& options, Index& index) {
+TensorsByMember AddSavedTensors(const SavedObject& saved, const OpenOptions& options,
+                                Index& index) {
   WalkBudget budget = BudgetFor(saved, options);
-  const RootNames names = {index.artifact.path.stem().string(), std::move(prefix)};
-  return CollectTensors(saved, names, options, budget, index);
+  const RootNames names = {index.artifact.path.stem().string(), ""};
+  TensorsByMember held = CollectTensors(saved, names, options, budget, index);
+  RequireSoundTensorList(index, saved.region.size(), options);
+  if (saved.pickle.has_text_ids) {
+    index.artifact.flaws.push_back(
+        Cat(PathText(index.artifact.path.filename()),
+            " has tensors in pickle protocol 0, which torch.load refuses; save it with another"));
+  }
+  return held;
 }
 
 // The pickle is parsed again for this, so that an open checkpoint does not hold its objects.
@@ -41,16 +49,9 @@ bool IsTorchZip(const ZipArchive& zip) { return FindTorchRoot(zip).has_value(); 
 
 Index ReadTorchZip(ZipArchive& zip, const OpenOptions& options) {
   const FilePtr file = zip.region().file;
-  SavedObject saved = LoadZipped(zip, options);
-  Index index = StartTorchIndex(file, saved.is_script ? kTorchScriptFormat : kTorchSaveFormat);
-  TensorsByMember held = AddSavedTensors(saved, "", options, index);
-  if (saved.is_script && index.tensors.empty()) {
-    // Freezing a module turns its weights into constants, which have no names.
-    saved = {};
-    saved = LoadZipped(zip, options, "constants");
-    held = AddSavedTensors(saved, "constants.", options, index);
-  }
-  RequireSoundTensorList(index, file->size(), options);
+  const SavedObject saved = LoadZipped(zip, options);
+  Index index = StartTorchIndex(file, saved.constants ? kTorchScriptFormat : kTorchSaveFormat);
+  TensorsByMember held = AddSavedTensors(saved, options, index);
   index.artifact.metadata = [file, options] {
     ZipArchive again(Region::Whole(file), options);
     return TorchMetadata(LoadZipped(again, options), options);
@@ -64,8 +65,7 @@ Index ReadTorchZip(ZipArchive& zip, const OpenOptions& options) {
 Index ReadLegacyTorch(const FilePtr& file, const OpenOptions& options) {
   const SavedObject saved = LoadLegacy(Region::Whole(file), options);
   Index index = StartTorchIndex(file, kLegacyTorchFormat);
-  AddSavedTensors(saved, "", options, index);
-  RequireSoundTensorList(index, file->size(), options);
+  AddSavedTensors(saved, options, index);
   if (saved.trailing_bytes > 0) {
     index.artifact.flaws.push_back(Cat(PathText(file->path().filename()), " has ",
                                        Count(saved.trailing_bytes, "byte"),

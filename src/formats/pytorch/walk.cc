@@ -34,6 +34,7 @@ class SavedObjectWalk {
     std::size_t prefix_bytes;
     bool in_metadata;
     bool in_state;
+    bool in_module;
     std::size_t next = 0;
   };
 
@@ -50,9 +51,14 @@ class SavedObjectWalk {
     const std::string_view key = std::string_view(name_).substr(frame.prefix_bytes);
     const bool is_number = frame.children.is_array && child.value.kind() <= pickle::Kind::kFloat;
     budget_.Spend(is_number ? WalkBudget::kPerNumber : WalkBudget::kPerEntry + std::ssize(name_));
-    Visit({name_, key, frame.in_metadata && child.role != ChildRole::kTensorsOnly,
-           frame.in_state && child.role == ChildRole::kEntry, ModuleVersion(frame.children, key)},
-          child.value);
+    const TreePlace place = {name_,
+                             key,
+                             frame.in_metadata && child.role != ChildRole::kTensorsOnly,
+                             frame.in_state && child.role == ChildRole::kEntry,
+                             ModuleVersion(frame.children, key),
+                             frame.in_module || frame.children.is_module};
+    if (child.role == ChildRole::kScalarTensor) return visitor_.OnTensor(place, child.value);
+    Visit(place, child.value);
   }
 
   static std::optional<std::int64_t> ModuleVersion(const Children& state_dict,
@@ -93,8 +99,12 @@ class SavedObjectWalk {
       RequireWithinLimit(saved_.region.file->path(), "the depth of nesting in the pickle",
                          frames_.size() + 1, options_, kMaxNesting);
     }
-    Frame frame = {ChildrenOf(saved_, value, budget_), value.identity(), name_.size() + 1,
-                   place.in_metadata, place.in_state};
+    Frame frame = {ChildrenOf(saved_, value, budget_),
+                   value.identity(),
+                   name_.size() + 1,
+                   place.in_metadata,
+                   place.in_state,
+                   place.in_module};
     visitor_.Enter(place, frame.children.is_array);
     name_ += '.';
     if (frame.identity != nullptr) enclosing_.insert(frame.identity);

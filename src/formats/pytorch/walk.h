@@ -19,6 +19,7 @@ struct TreePlace {
   bool in_metadata = true;
   bool in_state = true;  // Whether a strict load would count it as an entry.
   std::optional<std::int64_t> module_version = {};
+  bool in_module = false;
 };
 
 class TreeVisitor {

@@ -1,5 +1,9 @@
 #include "made_files.h"
 
+#include "dtypes/type_text.h"
+#include "io/sha256.h"
+#include "tensor/data.h"
+
 namespace ckptest::test {
 
 std::string LittleEndian(std::uint64_t value, int bytes) {
@@ -93,7 +97,17 @@ std::string MakeZip(const std::vector<MadeMember>& members, bool zip64) {
 std::string MakeTorchZip(const std::string& value, const std::vector<float>& storage) {
   const std::string bytes(reinterpret_cast<const char*>(storage.data()),
                           storage.size() * sizeof(float));
-  return MakeZip({{"archive/data.pkl", py::Pickle(value)}, {"archive/data/0", bytes}});
+  std::vector<MadeMember> members = {{"archive/data.pkl", py::Pickle(value)}};
+  if (value.find("storage") != std::string::npos) members.push_back({"archive/data/0", bytes});
+  return MakeZip(members);
+}
+
+std::string DescribeAsTheGeneratorDoes(const Tensor& tensor) {
+  const detail::Bytes& bytes = detail::BytesOf(tensor);
+  const std::string content = detail::ReadString(*bytes, 0, bytes->size());
+  detail::Sha256Hasher hasher;
+  hasher.Update(std::as_bytes(std::span(content)));
+  return detail::TypeText(tensor.dtype(), tensor.shape()) + " " + hasher.Finish().substr(0, 16);
 }
 
 Checkpoint MadeFilesTest::OpenBytes(std::string_view content, const OpenOptions& options) const {

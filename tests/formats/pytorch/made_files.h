@@ -40,9 +40,12 @@ struct MadeMember {
 // With `zip64`, every size and offset is in its extra field.
 std::string MakeZip(const std::vector<MadeMember>& members, bool zip64 = false);
 
-// torch.save's zip around a pickled value, with `storage` as the F32 storage "0".
+// torch.save's zip around a pickled value, with `storage` as the F32 storage "0" if it has one.
 std::string MakeTorchZip(const std::string& value,
                          const std::vector<float>& storage = {0, 1, 2, 3, 4, 5});
+
+// "F32[2,3] <the start of its SHA-256>"
+std::string DescribeAsTheGeneratorDoes(const Tensor& tensor);
 
 // A folder for one test.
 class MadeFilesTest : public ::testing::Test {

@@ -48,6 +48,55 @@ TEST_F(Pickles, LoseNoTensorInAnyPartOfAnObject) {
                           "filled.extra", "filled.w", "keyword.w"));
 }
 
+TEST_F(Pickles, LoseNoTensorThatTheSavedObjectDoesNotLeadTo) {
+  const std::string replaced = py::Instance("Twice", py::Dict({{"w", kPair}})) + "}b";
+  EXPECT_THAT(OpenBytes(MakeTorchZip("N" + kPair + "0")).names(), ElementsAre("unattached.0"));
+  EXPECT_THAT(OpenBytes(MakeTorchZip(replaced)).names(), ElementsAre("unattached.0.w"));
+  const Checkpoint stray =
+      OpenBytes(MakeZip({{"a/data.pkl", py::Pickle("N")}, {"a/data/", ""}, {"a/data/7", "\1\2"}}));
+  EXPECT_THAT(stray.names(), ElementsAre("unattached.storage_7"));
+  EXPECT_THAT(Values(stray.at("unattached.storage_7")), ElementsAre(1, 2));
+}
+
+TEST_F(Pickles, GiveAnExtraAnotherNameIfItsOwnIsTaken) {
+  const std::string dict = py::Dict({{"unattached.0", kPair}});
+  const Checkpoint checkpoint = OpenBytes(MakeTorchZip(dict + py::View(6, 0, {1}, {1}) + "0"));
+  EXPECT_THAT(Values(checkpoint.at("unattached.0")), ElementsAre(1, 4));
+  EXPECT_THAT(Values(checkpoint.at("unattached.0#2")), ElementsAre(0));
+}
+
+TEST_F(Pickles, AreSweptOnceHoweverTheirPartsAreShared) {
+  EXPECT_EQ(OpenBytes(MakeTorchZip("N" + kPair + Repeated("2\x86", 60) + "0")).names().size(), 1);
+}
+
+TEST_F(Pickles, InsideByteStringsAreListedAsBytesIfTheyAreDamagedOrTooDeep) {
+  const auto in_bytes = [](const std::string& content) {
+    return MakeTorchZip(py::Dict({{"x", "B" + LittleEndian(content.size(), 4) + content}}), {});
+  };
+  const auto only = [&](const std::string& file) {
+    const Checkpoint checkpoint = OpenBytes(file);
+    std::vector<std::string> names = checkpoint.names();
+    return names.size() == 1 ? names[0] + ' ' + std::string(Name(checkpoint.at(names[0]).dtype()))
+                             : "";
+  };
+  std::string file = MakeTorchZip(kPair);
+  EXPECT_EQ(only(in_bytes(file)), "x F32");
+  EXPECT_EQ(only(in_bytes(file.substr(0, 60))), "x U8");
+  for (int depth = 0; depth < 8; ++depth) file = in_bytes(file);
+  EXPECT_EQ(only(file), "x.x.x.x.x U8");
+}
+
+TEST_F(Pickles, OfPython2AreReadInProtocol0) {
+  const Checkpoint checkpoint = OpenBytes(MakeTorchZip(
+      "(dp0\nS'it\\'s\\x21\\n'\np1\nF-inf\nsVa\\\\u0041\\U0001f600\nL-5L\nsS\"old\"\n(" + kPair +
+      "imade\nClassic\nsS'again'\ng1\ns"));
+  EXPECT_THAT(checkpoint.names(), ElementsAre("old.0"));
+  const nlohmann::json metadata = Metadata(checkpoint);
+  EXPECT_LT(metadata["it's!\n"].get<double>(), -1e308);
+  EXPECT_EQ(metadata["a\\\\u0041\U0001f600"], -5);
+  EXPECT_EQ(metadata["again"], "it's!\n");
+}
+
 TEST_F(Pickles, EscapeTextThatIsNotUtf8) {
   const Checkpoint checkpoint =
       OpenBytes(MakeTorchZip(py::Dict({{"k\xff", py::Text("\xed\xa0\x80")}})));
@@ -72,6 +121,15 @@ TEST_F(Pickles, AreRefusedWithThePlaceOfTheDamage) {
       {"\xff", "opcode 255"},
       {"\x80\x06N", "protocol 6 is unsupported"},
       {"\x8e" + LittleEndian(~0ULL, 8), "truncated"},
+      {"L12xL\n", "integer is malformed"},
+      {"F1.5.\n", "float is malformed"},
+      {"Np-1\n", "number of an object"},
+      {"V\\u12\n", "malformed escape"},
+      {"V\\U00110000\n", "malformed escape"},
+      {"S'open\n", "malformed quotes"},
+      {"S'\\'\n", "malformed quotes"},
+      {"Vno end", "truncated"},
+      {"P('storage', <class '>)\n", "no storage"},
       {"NQ", "no storage"}};
   for (const auto& [value, cause] : cases)
     EXPECT_THAT(RefusalOfBytes(MakeTorchZip(value)), HasSubstr(cause));

@@ -6,10 +6,9 @@
 
 #include "ckptest/json.h"
 #include "ckptest/matchers/intact.h"
-#include "dtypes/type_text.h"
-#include "io/sha256.h"
 #include "made_files.h"
 #include "tensor/data.h"
+#include "tensor/extras.h"
 #include "text/text.h"
 
 namespace ckptest::test {
@@ -17,14 +16,6 @@ namespace {
 
 using nlohmann::json;
 using ::testing::AllOf, ::testing::ElementsAre, ::testing::HasSubstr, ::testing::IsEmpty;
-
-std::string DescribeAsTheGeneratorDoes(const Tensor& tensor) {
-  const detail::Bytes& bytes = detail::BytesOf(tensor);
-  const std::string content = detail::ReadString(*bytes, 0, bytes->size());
-  detail::Sha256Hasher hasher;
-  hasher.Update(std::as_bytes(std::span(content)));
-  return detail::TypeText(tensor.dtype(), tensor.shape()) + " " + hasher.Finish().substr(0, 16);
-}
 
 Checkpoint OpenData(const Path& relative) { return Checkpoint::Open(DataPath(relative)); }
 
@@ -41,6 +32,7 @@ TEST(RealFiles, GiveTheTensorsThatWereSaved) {
       const Checkpoint checkpoint = OpenData(area / file.key());
       json found = json::object();
       for (const std::string& name : checkpoint.names()) {
+        if (detail::IsExtra(detail::DataOf(checkpoint.at(name)))) continue;
         found[name] = DescribeAsTheGeneratorDoes(checkpoint.at(name));
       }
       EXPECT_EQ(json::diff(file.value(), found), json::array());
@@ -61,8 +53,10 @@ TEST(RealFiles, HaveTheirPlainValuesAsMetadataInEveryProtocol) {
   plain["bytes"] = json::binary({0, 0xff, 0x80});
   plain["no_bytes"] = json::binary({});
   plain["array"] = json::binary({0xe9});
-  for (const Path file : {"protocol_2.pt", "protocol_3.pt", "protocol_4.pt", "protocol_5.pt",
-                          "legacy_protocol_4.pt"}) {
+  for (const Path file :
+       {"protocol_2.pt", "protocol_3.pt", "protocol_4.pt", "protocol_5.pt", "legacy_protocol_4.pt",
+        "../modules/protocol_0.pt", "../modules/legacy_protocol_0.pt", "../modules/protocol_1.pt",
+        "../modules/legacy_protocol_1.pt"}) {
     SCOPED_TRACE(file);
     json metadata = Metadata(OpenData("pytorch" / file));
     EXPECT_EQ(metadata["epoch"], 7);
@@ -195,6 +189,9 @@ const std::pair<Path, Path> kFilesToDamage[] = {{"pytorch/bare.pt", "bare.pt"},
                                                 {"pytorch/deflated.pt", "deflated.pt"},
                                                 {"pytorch/script.pt", "script.pt"},
                                                 {"pytorch/legacy.pt", "legacy.pt"},
+                                                {"modules/hidden.pt", "hidden.pt"},
+                                                {"modules/protocol_0.pt", "protocol_0.pt"},
+                                                {"modules/program.pt2", "program.pt2"},
                                                 {"numpy/version_2.npy", "version_2.npy"},
                                                 {"numpy/stored.npz", "stored.npz"},
                                                 {"dcp/four_ranks", "four_ranks/.metadata"},
