@@ -6,7 +6,6 @@
 #include <string_view>
 #include <utility>
 
-#include "io/file.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -19,17 +18,13 @@ struct ObjectRecord {
   std::string_view bytes;
   bool big_endian = false;
 
-  std::uint64_t Field(std::size_t offset, std::size_t width) const {
-    std::uint64_t value = 0;
-    for (std::size_t i = 0; i < width; ++i) {
-      const std::size_t at = offset + (big_endian ? i : width - 1 - i);
-      value = value << 8 | static_cast<unsigned char>(bytes.at(at));
-    }
-    return value;
+  template <class Number>
+  std::uint64_t Field(std::size_t offset) const {
+    return NumberFrom<Number>(bytes.substr(offset, sizeof(Number)), big_endian);
   }
-  std::uint64_t U16(std::size_t offset) const { return Field(offset, 2); }
-  std::uint64_t U32(std::size_t offset) const { return Field(offset, 4); }
-  std::uint64_t U64(std::size_t offset) const { return Field(offset, 8); }
+  std::uint64_t U16(std::size_t offset) const { return Field<std::uint16_t>(offset); }
+  std::uint64_t U32(std::size_t offset) const { return Field<std::uint32_t>(offset); }
+  std::uint64_t U64(std::size_t offset) const { return Field<std::uint64_t>(offset); }
   ObjectRecord From(std::size_t offset) const { return {bytes.substr(offset), big_endian}; }
 
   // Text that ends at a NUL, or fills its `width`.
@@ -39,40 +34,13 @@ struct ObjectRecord {
   }
 };
 
-// The file, with every range checked against its size.
-class ObjectImage {
- public:
-  ObjectImage(const ByteSource& bytes, const Path& path) : bytes_(bytes), path_(path) {}
-
-  std::uint64_t size() const { return bytes_.size(); }
-
-  [[noreturn]] void Refuse(std::string_view cause) const { ThrowArtifactError(path_, cause); }
-
-  void RequireInside(std::string_view what, std::uint64_t offset, std::uint64_t count,
-                     std::uint64_t item_bytes = 1) const {
-    if (count == 0 || (offset <= size() && count <= (size() - offset) / item_bytes)) return;
-    Refuse(Cat(what, " (", count, item_bytes == 1 ? "" : Cat(" x ", item_bytes),
-               " bytes at offset ", offset, ") reaches outside the file's ",
-               Count(bytes_.size(), "byte"), ": it is truncated or damaged"));
+void AddSection(const Region& image, std::string_view name, std::uint64_t size,
+                ObjectFile& object) {
+  std::int64_t& total = object.section_sizes[std::string(name)];
+  if (__builtin_add_overflow(total, size, &total)) {
+    image.Fail(Cat("section ", Quoted(name), " has an absurd size, ", size));
   }
-
-  std::string Read(std::string_view what, std::uint64_t offset, std::uint64_t count,
-                   std::uint64_t item_bytes = 1) const {
-    RequireInside(what, offset, count, item_bytes);
-    return count == 0 ? "" : ReadString(bytes_, offset, count * item_bytes);
-  }
-
-  void AddSection(std::string_view name, std::uint64_t size, ObjectFile& object) const {
-    std::int64_t& total = object.section_sizes[std::string(name)];
-    if (__builtin_add_overflow(total, size, &total)) {
-      Refuse(Cat("section ", Quoted(name), " has an absurd size, ", size));
-    }
-  }
-
- private:
-  const ByteSource& bytes_;
-  const Path& path_;
-};
+}
 
 // ELF, as the System V ABI's chapter "Object Files" lays it out.
 
@@ -93,52 +61,52 @@ std::string ElfMachineName(const ObjectRecord& header) {
 }
 
 // Empty if the file has been stripped of it.
-std::string ReadElfSectionTable(const ObjectImage& image, const ObjectRecord& header) {
+std::string ReadElfSectionTable(const Region& image, const ObjectRecord& header) {
   const std::uint64_t offset = header.U64(40);
   std::uint64_t count = header.U16(60);
   if (offset == 0 && count == 0) return "";
   if (offset < kElfHeaderBytes || header.U16(58) != kElfSectionBytes) {
-    image.Refuse(Cat("the section table is damaged: it claims entries of ", header.U16(58),
-                     " bytes at offset ", offset));
+    image.Fail(Cat("the section table is damaged: it claims entries of ", header.U16(58),
+                   " bytes at offset ", offset));
   }
   if (count == 0) {  // Too many for the header's field.
-    const std::string first = image.Read("the section table", offset, kElfSectionBytes);
+    const std::string first = image.ReadItems("the section table", offset, kElfSectionBytes);
     count = ObjectRecord{first, header.big_endian}.U64(32);
   }
-  if (count == 0) image.Refuse("the section table is damaged: it has no entries");
-  return image.Read("the section table", offset, count, kElfSectionBytes);
+  if (count == 0) image.Fail("the section table is damaged: it has no entries");
+  return image.ReadItems("the section table", offset, count, kElfSectionBytes);
 }
 
-void CheckElfSegments(const ObjectImage& image, const ObjectRecord& header,
+void CheckElfSegments(const Region& image, const ObjectRecord& header,
                       const ObjectRecord& sections) {
   std::uint64_t count = header.U16(56);
   if (count == kElfInFirstSection && !sections.bytes.empty()) count = sections.U32(44);
   if (count > 0 && header.U16(54) != kElfSegmentBytes) {
-    image.Refuse(
+    image.Fail(
         Cat("the segment table is damaged: it claims entries of ", header.U16(54), " bytes"));
   }
   const std::string table =
-      image.Read("the segment table", header.U64(32), count, kElfSegmentBytes);
+      image.ReadItems("the segment table", header.U64(32), count, kElfSegmentBytes);
   for (std::uint64_t i = 0; i < count; ++i) {
     const auto segment = ObjectRecord{table, header.big_endian}.From(i * kElfSegmentBytes);
-    image.RequireInside(Cat("segment ", i), segment.U64(8), segment.U64(32));
+    image.RequireItems(Cat("segment ", i), segment.U64(8), segment.U64(32));
   }
 }
 
-std::string ReadElfSectionNames(const ObjectImage& image, const ObjectRecord& header,
+std::string ReadElfSectionNames(const Region& image, const ObjectRecord& header,
                                 const ObjectRecord& sections) {
   const std::uint64_t count = sections.bytes.size() / kElfSectionBytes;
   std::uint64_t index = header.U16(62);
   if (index == kElfInFirstSection) index = sections.U32(40);
   if (index == 0 || index >= count) {
-    image.Refuse(Cat("the section names are said to be in section ", index,
-                     ", outside the table of ", count));
+    image.Fail(Cat("the section names are said to be in section ", index, ", outside the table of ",
+                   count));
   }
   const ObjectRecord section = sections.From(index * kElfSectionBytes);
-  return image.Read("the table of section names", section.U64(24), section.U64(32));
+  return image.ReadItems("the table of section names", section.U64(24), section.U64(32));
 }
 
-void AddElfSections(const ObjectImage& image, const ObjectRecord& sections, std::string_view names,
+void AddElfSections(const Region& image, const ObjectRecord& sections, std::string_view names,
                     ObjectFile& object) {
   constexpr std::uint64_t kInactive = 0;
   constexpr std::uint64_t kNoBits = 8;
@@ -149,24 +117,25 @@ void AddElfSections(const ObjectImage& image, const ObjectRecord& sections, std:
     const std::size_t start = section.U32(0);
     const std::size_t end = names.find('\0', start);
     if (end == std::string_view::npos) {
-      image.Refuse(Cat("the name of section ", i, " lies outside the table of section names"));
+      image.Fail(Cat("the name of section ", i, " lies outside the table of section names"));
     }
     // Names may share their endings, so a small file could ask for a great many long ones.
     name_bytes += end - start;
-    if (name_bytes / 16 > image.size()) image.Refuse("the section names overlap absurdly");
+    if (std::cmp_greater(name_bytes / 16, image.size()))
+      image.Fail("the section names overlap absurdly");
     const std::string_view name = names.substr(start, end - start);
     if (section.U32(4) != kNoBits) {
-      image.RequireInside(Cat("section ", Quoted(name)), section.U64(24), section.U64(32));
+      image.RequireItems(Cat("section ", Quoted(name)), section.U64(24), section.U64(32));
     }
-    image.AddSection(name, section.U64(32), object);
+    AddSection(image, name, section.U64(32), object);
   }
 }
 
-ObjectFile ParseElf(const ObjectImage& image) {
-  const std::string head = image.Read("the ELF header", 0, kElfHeaderBytes);
-  if (head[4] == 1) image.Refuse("32-bit ELF is unsupported; only 64-bit objects are read");
+ObjectFile ParseElf(const Region& image) {
+  const std::string head = image.ReadItems("the ELF header", 0, kElfHeaderBytes);
+  if (head[4] == 1) image.Fail("32-bit ELF is unsupported; only 64-bit objects are read");
   if (head[4] != 2 || (head[5] != 1 && head[5] != 2)) {
-    image.Refuse("the ELF header is damaged: it gives no known word size and byte order");
+    image.Fail("the ELF header is damaged: it gives no known word size and byte order");
   }
   const ObjectRecord header{head, head[5] == 2};
   const std::string table = ReadElfSectionTable(image, header);
@@ -206,46 +175,47 @@ std::string MachMachineName(std::uint64_t cpu_type) {
   return Cat("machine ", cpu_type);
 }
 
-void AddMachSegment(const ObjectImage& image, const ObjectRecord& segment, ObjectFile& object) {
+void AddMachSegment(const Region& image, const ObjectRecord& segment, ObjectFile& object) {
   const std::size_t bytes = segment.bytes.size();
   if (bytes < kMachSegmentBytes ||
       segment.U32(64) > (bytes - kMachSegmentBytes) / kMachSectionBytes) {
-    image.Refuse("the sections of a segment reach outside its load command");
+    image.Fail("the sections of a segment reach outside its load command");
   }
   for (std::uint64_t i = 0; i < segment.U32(64); ++i) {
     const ObjectRecord section = segment.From(kMachSegmentBytes + i * kMachSectionBytes);
     const std::string what = Cat("section ", Quoted(section.Text(0, 16)));
     const std::uint64_t type = section.U32(64) & 0xff;
     const bool zero_filled = type == 0x01 || type == 0x0c || type == 0x12;
-    if (!zero_filled) image.RequireInside(what, section.U32(48), section.U64(40));
-    image.RequireInside(Cat("the relocation table of ", what), section.U32(56), section.U32(60), 8);
-    image.AddSection(section.Text(0, 16), section.U64(40), object);
+    if (!zero_filled) image.RequireItems(what, section.U32(48), section.U64(40));
+    image.RequireItems(Cat("the relocation table of ", what), section.U32(56), section.U32(60), 8);
+    AddSection(image, section.Text(0, 16), section.U64(40), object);
   }
-  image.RequireInside(Cat("segment ", Quoted(segment.Text(8, 16))), segment.U64(40),
-                      segment.U64(48));
+  image.RequireItems(Cat("segment ", Quoted(segment.Text(8, 16))), segment.U64(40),
+                     segment.U64(48));
 }
 
-void CheckMachTables(const ObjectImage& image, const ObjectRecord& command) {
+void CheckMachTables(const Region& image, const ObjectRecord& command) {
   for (const MachTable& table : kMachTables) {
     if (table.command != command.U32(0)) continue;
     if (command.bytes.size() < table.field + 8) {
-      image.Refuse(Cat("the load command of ", table.what, " is damaged: it is too short"));
+      image.Fail(Cat("the load command of ", table.what, " is damaged: it is too short"));
     }
-    image.RequireInside(table.what, command.U32(table.field), command.U32(table.field + 4),
-                        table.entry_bytes);
+    image.RequireItems(table.what, command.U32(table.field), command.U32(table.field + 4),
+                       table.entry_bytes);
   }
 }
 
-ObjectFile ParseMachO(const ObjectImage& image) {
-  const std::string head = image.Read("the Mach-O header", 0, kMachHeaderBytes);
+ObjectFile ParseMachO(const Region& image) {
+  const std::string head = image.ReadItems("the Mach-O header", 0, kMachHeaderBytes);
   const ObjectRecord header{head};
-  const std::string commands = image.Read("the list of load commands", head.size(), header.U32(20));
+  const std::string commands =
+      image.ReadItems("the list of load commands", head.size(), header.U32(20));
 
   ObjectFile object{"Mach-O", MachMachineName(header.U32(4)), {}};
   ObjectRecord rest{commands};
   for (std::uint64_t i = 0; i < header.U32(16); ++i) {
     if (rest.bytes.size() < 8 || rest.U32(4) < 8 || rest.U32(4) > rest.bytes.size()) {
-      image.Refuse(Cat("load command ", i, " is damaged, or reaches outside the list of commands"));
+      image.Fail(Cat("load command ", i, " is damaged, or reaches outside the list of commands"));
     }
     const ObjectRecord command{rest.bytes.substr(0, rest.U32(4))};
     if (command.U32(0) == kMachSegmentCommand) AddMachSegment(image, command, object);
@@ -266,15 +236,14 @@ constexpr std::pair<std::string_view, std::string_view> kUnsupportedObjects[] = 
 
 }  // namespace
 
-ObjectFile ParseObjectFile(const ByteSource& bytes, const Path& path) {
-  const ObjectImage image(bytes, path);
-  const std::string magic = image.Read("the magic number", 0, 4);
+ObjectFile ParseObjectFile(const Region& image) {
+  const std::string magic = image.ReadItems("the magic number", 0, 4);
   if (magic == "\177ELF") return ParseElf(image);
   if (magic == "\xcf\xfa\xed\xfe") return ParseMachO(image);
   for (const auto& [start, cause] : kUnsupportedObjects) {
-    if (magic.starts_with(start)) image.Refuse(cause);
+    if (magic.starts_with(start)) image.Fail(cause);
   }
-  image.Refuse(Cat("it is neither ELF nor Mach-O: it starts with ", Quoted(magic)));
+  image.Fail(Cat("it is neither ELF nor Mach-O: it starts with ", Quoted(magic)));
 }
 
 }  // namespace ckptest::detail

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "ckptest/bundle.h"
-#include "io/byte_source.h"
+#include "io/region.h"
 
 namespace ckptest::detail {
 
-// Throws ArtifactError, naming `path`, for another kind of file, or headers that point outside it.
-ObjectFile ParseObjectFile(const ByteSource& bytes, const Path& path);
+// Throws ArtifactError for another kind of file, or headers that point outside it.
+ObjectFile ParseObjectFile(const Region& image);
 
 }  // namespace ckptest::detail

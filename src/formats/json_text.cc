@@ -10,6 +10,7 @@
 #include "formats/limits.h"
 #include "formats/non_checkpoints.h"
 #include "io/file.h"
+#include "io/read_watch.h"
 #include "text/errors.h"
 #include "text/text.h"
 #include "text/unicode.h"
@@ -196,15 +197,18 @@ nlohmann::json ParseJson(std::string_view text, const Path& path, const OpenOpti
 
 nlohmann::json ReadJsonFile(const Path& path, const OpenOptions& options) {
   const FilePtr file = File::Open(path);
-  if (const auto placeholder = DescribePlaceholder(ReadHead(*file))) {
-    ThrowArtifactError(path, Cat("not JSON: ", *placeholder));
-  }
-  RequireWithinLimit(path, "the JSON file's size in bytes", file->size(), options, kMaxHeaderBytes);
-  try {
-    return ParseJson(ReadString(*file, 0, file->size()), path, options);
-  } catch (const std::bad_alloc&) {
-    ThrowIoError(path, "there is not enough memory to read its JSON");
-  }
+  return WatchingReads([&] {
+    if (const auto placeholder = DescribePlaceholder(ReadHead(*file))) {
+      ThrowArtifactError(path, Cat("not JSON: ", *placeholder));
+    }
+    RequireWithinLimit(path, "the JSON file's size in bytes", file->size(), options,
+                       kMaxHeaderBytes);
+    try {
+      return ParseJson(ReadString(*file, 0, file->size()), path, options);
+    } catch (const std::bad_alloc&) {
+      ThrowIoError(path, "there is not enough memory to read its JSON");
+    }
+  });
 }
 
 }  // namespace ckptest::detail

@@ -1,131 +1,21 @@
 #include "io/inflate.h"
 
-#include <zlib.h>
-#include <zstd.h>
-
 #include <algorithm>
 #include <memory>
-#include <new>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include "io/inflating_stream.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
 namespace {
 
-constexpr std::int64_t kInflateInputBytes = 32 << 10;
 constexpr std::int64_t kInflateWindowBytes = 64 << 10;
 constexpr std::int64_t kRememberedTailBytes = 2 << 10;
-
-class Decompressor {
- public:
-  Decompressor() = default;
-  Decompressor(const Decompressor&) = delete;
-  Decompressor& operator=(const Decompressor&) = delete;
-  virtual ~Decompressor() = default;
-
-  struct Progress {
-    std::size_t consumed;
-    std::size_t produced;
-    bool frame_ended;
-    const char* error;  // Null if all is well.
-  };
-  virtual Progress Step(std::span<std::byte> in, std::span<std::byte> out) = 0;
-};
-
-class DeflateDecompressor final : public Decompressor {
- public:
-  DeflateDecompressor() {
-    if (inflateInit2(&stream_, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
-  }
-  ~DeflateDecompressor() override { inflateEnd(&stream_); }
-
-  Progress Step(std::span<std::byte> in, std::span<std::byte> out) override {
-    stream_.next_in = reinterpret_cast<Bytef*>(in.data());
-    stream_.avail_in = static_cast<uInt>(in.size());
-    stream_.next_out = reinterpret_cast<Bytef*>(out.data());
-    stream_.avail_out = static_cast<uInt>(out.size());
-    const int status = inflate(&stream_, Z_NO_FLUSH);
-    const bool sound = status == Z_OK || status == Z_STREAM_END || status == Z_BUF_ERROR;
-    const char* error = stream_.msg != nullptr ? stream_.msg : zError(status);
-    return {in.size() - stream_.avail_in, out.size() - stream_.avail_out, status == Z_STREAM_END,
-            sound ? nullptr : error};
-  }
-
- private:
-  z_stream stream_ = {};
-};
-
-class ZstdDecompressor final : public Decompressor {
- public:
-  ZstdDecompressor() {
-    if (context_ == nullptr) throw std::bad_alloc();
-  }
-  ~ZstdDecompressor() override { ZSTD_freeDCtx(context_); }
-
-  Progress Step(std::span<std::byte> in, std::span<std::byte> out) override {
-    ZSTD_inBuffer input = {in.data(), in.size(), 0};
-    ZSTD_outBuffer output = {out.data(), out.size(), 0};
-    const std::size_t status = ZSTD_decompressStream(context_, &output, &input);
-    return {input.pos, output.pos, status == 0,
-            ZSTD_isError(status) != 0 ? ZSTD_getErrorName(status) : nullptr};
-  }
-
- private:
-  ZSTD_DCtx* context_ = ZSTD_createDCtx();
-};
-
-// One pass over a compressed region.
-class InflatingStream {
- public:
-  InflatingStream(Codec codec, const Region& compressed) : codec_(codec), compressed_(compressed) {
-    if (codec == Codec::kDeflate) {
-      decompressor_ = std::make_unique<DeflateDecompressor>();
-    } else {
-      decompressor_ = std::make_unique<ZstdDecompressor>();
-    }
-  }
-
-  // Gives less than `out` holds only at the end of the stream.
-  std::int64_t Next(std::span<std::byte> out) {
-    std::size_t filled = 0;
-    while (filled < out.size() && !ended_) {
-      if (pending_.empty()) Refill();
-      const auto step = decompressor_->Step(pending_, out.subspan(filled));
-      if (step.error != nullptr) {
-        compressed_.Fail(Cat("the compressed data is damaged (", step.error, ")"));
-      }
-      pending_ = pending_.subspan(step.consumed);
-      filled += step.produced;
-      // A zstd stream may be several frames.
-      const bool input_ended = pending_.empty() && read_ == compressed_.size();
-      ended_ = step.frame_ended && (codec_ == Codec::kDeflate || input_ended);
-      if (!step.frame_ended && step.consumed == 0 && step.produced == 0) {
-        compressed_.Fail("truncated: the compressed data stops before its end");
-      }
-    }
-    return static_cast<std::int64_t>(filled);
-  }
-
- private:
-  // A cursor holds a descriptor, and hundreds of streams may be alive, so none is kept.
-  void Refill() {
-    input_.resize(std::min(kInflateInputBytes, compressed_.size() - read_));
-    compressed_.bytes->OpenCursor()->Read(read_, input_);
-    read_ += std::ssize(input_);
-    pending_ = input_;
-  }
-
-  Codec codec_;
-  const Region& compressed_;
-  std::unique_ptr<Decompressor> decompressor_;
-  std::vector<std::byte> input_;
-  std::span<std::byte> pending_;
-  std::int64_t read_ = 0;
-  bool ended_ = false;
-};
+// Longer content is first only counted, so that a bomb is refused without being held.
+constexpr std::int64_t kKeptUncountedBytes = 32 << 20;
 
 struct InflatedContent {
   Codec codec;
@@ -221,6 +111,22 @@ std::optional<Region> InflatedToEnd(Codec codec, const Region& compressed, std::
     tail.erase(tail.begin(), tail.end() - std::min(std::ssize(tail), kRememberedTailBytes));
   }
   return compressed.DecodedAs(std::make_shared<InflatingSource>(std::move(content)));
+}
+
+std::optional<std::string> InflateAll(Codec codec, const Region& compressed,
+                                      std::int64_t max_size) {
+  InflatingStream stream(codec, compressed);
+  std::vector<char> window(kInflateWindowBytes);
+  std::string content;
+  std::int64_t size = 0;
+  while (const std::int64_t count = stream.Next(std::as_writable_bytes(std::span(window)))) {
+    size += count;
+    if (size > max_size) return std::nullopt;
+    if (size <= kKeptUncountedBytes) content.append(window.data(), count);
+  }
+  if (size == std::ssize(content)) return content;
+  std::string().swap(content);
+  return ReadString(*Inflated(codec, compressed, size).bytes, 0, size);
 }
 
 }  // namespace ckptest::detail

@@ -86,8 +86,11 @@ TEST(ReadBytes, RefusesWhatIsNoFile) {
 }
 
 ObjectFile ParseObjectBytes(const std::string& bytes) {
-  return detail::ParseObjectFile(*detail::BorrowedBytes(std::as_bytes(std::span(bytes))),
-                                 "kernel.o");
+  static const TempDir dir;
+  static const detail::Region file =
+      detail::Region::Whole(detail::File::Open(dir.Write("kernel.o", "")));
+  return detail::ParseObjectFile(
+      file.DecodedAs(detail::BorrowedBytes(std::as_bytes(std::span(bytes)))));
 }
 
 std::uint64_t LittleEndianAt(const std::string& bytes, std::size_t offset, int width) {

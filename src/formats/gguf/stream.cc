@@ -1,19 +1,17 @@
 #include "formats/gguf/stream.h"
 
-#include <span>
-#include <utility>
+#include <algorithm>
 
 #include "formats/limits.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
 
-GgufStream::GgufStream(FilePtr file, const OpenOptions& options)
-    : file_(std::move(file)),
+GgufStream::GgufStream(const FilePtr& file, const OpenOptions& options)
+    : reader_(Region::Whole(file), 4 << 10, 128 << 10),
       options_(options),
-      cursor_(file_->OpenCursor()),
-      end_(std::clamp<std::int64_t>(options.max_header_bytes, 0, file_->size())) {
-  if (Read<std::array<char, 4>>() != std::array{'G', 'G', 'U', 'F'}) {
+      end_(std::clamp<std::int64_t>(options.max_header_bytes, 0, file->size())) {
+  if (Take(4) != "GGUF") {
     ThrowArtifactError(path(), "not GGUF: it does not start with \"GGUF\"");
   }
   ReadVersion();
@@ -38,22 +36,21 @@ std::string GgufStream::Subject() const {
   return subject_name_.empty() ? subject_kind_ : Cat(subject_kind_, " ", Quoted(subject_name_));
 }
 
-std::string GgufStream::ReadText() {
-  const auto length = Read<std::uint64_t>();
-  Skip(length);
-  const std::int64_t begin = position_ - static_cast<std::int64_t>(length);
-  if (position_ <= buffer_end_) return {buffer_.data() + (begin - buffer_begin_), length};
-  return ReadString(*file_, begin, position_ - begin);
-}
-
-void GgufStream::Refill(std::size_t bytes) {
-  RequireRoom(bytes, 1);
-  // The buffer grows with the header, so that little is read past the end of a short one.
-  const std::int64_t wanted = std::clamp<std::int64_t>(position_, 4 << 10, 128 << 10);
-  buffer_.resize(std::min(wanted, end_ - position_));
-  cursor_->Read(position_, std::as_writable_bytes(std::span(buffer_)));
-  buffer_begin_ = position_;
-  buffer_end_ = position_ + std::ssize(buffer_);
+// A vocabulary is most of a header. The texts that lie wholly in a window need one comparison each.
+void GgufStream::SkipTexts(std::uint64_t count) {
+  constexpr std::int64_t kWindowBytes = 2 << 10;
+  constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
+  for (; count > 0; --count) {
+    std::string_view rest = reader_.View(position_, std::min(kWindowBytes, end_ - position_));
+    const std::int64_t window_end = position_ + std::ssize(rest);
+    for (; count > 1 && rest.size() >= kLengthBytes; --count) {
+      const auto length = NumberFrom<std::uint64_t>(rest, big_endian_);
+      if (length > rest.size() - kLengthBytes) break;
+      rest.remove_prefix(kLengthBytes + length);
+    }
+    position_ = window_end - std::ssize(rest);
+    Skip(Read<std::uint64_t>());
+  }
 }
 
 void GgufStream::RefuseOverrun(std::uint64_t count, int item_bytes) const {
@@ -65,8 +62,9 @@ void GgufStream::RefuseOverrun(std::uint64_t count, int item_bytes) const {
   }
   RequireWithinLimit(path(), Cat("the header's size in bytes, as far as ", Subject(), ","), needed,
                      options_, kMaxHeaderBytes);
-  ThrowArtifactError(path(), Cat("truncated inside its header, in ", Subject(), ": at least ",
-                                 needed - file_->size(), " bytes short; every tensor is lost"));
+  ThrowArtifactError(path(),
+                     Cat("truncated inside its header, in ", Subject(), ": at least ",
+                         needed - reader_.region().size(), " bytes short; every tensor is lost"));
 }
 
 }  // namespace ckptest::detail

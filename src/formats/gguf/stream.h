@@ -2,27 +2,22 @@
 // end of the file and against OpenOptions::max_header_bytes.
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <bit>
 #include <cstdint>
-#include <cstring>
-#include <memory>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "ckptest/checkpoint.h"
 #include "io/file.h"
+#include "io/region.h"
 
 namespace ckptest::detail {
 
 class GgufStream {
  public:
   // Reads the magic and the version, which tells the byte order.
-  GgufStream(FilePtr file, const OpenOptions& options);
+  GgufStream(const FilePtr& file, const OpenOptions& options);
 
-  const Path& path() const { return file_->path(); }
+  const Path& path() const { return reader_.region().file->path(); }
   const OpenOptions& options() const { return options_; }
   bool big_endian() const { return big_endian_; }
   std::int64_t position() const { return position_; }
@@ -33,15 +28,12 @@ class GgufStream {
 
   template <class Number>
   Number Read() {
-    std::array<char, sizeof(Number)> bytes = {};
-    if (position_ + std::ssize(bytes) > buffer_end_) Refill(bytes.size());
-    std::memcpy(bytes.data(), &buffer_[position_ - buffer_begin_], bytes.size());
-    position_ += bytes.size();
-    if (big_endian_) std::reverse(bytes.begin(), bytes.end());
-    return std::bit_cast<Number>(bytes);
+    return NumberFrom<Number>(Take(sizeof(Number)), big_endian_);
   }
 
-  std::string ReadText();
+  std::string ReadText() { return std::string(Take(Read<std::uint64_t>())); }
+
+  void SkipTexts(std::uint64_t count);
 
   void Skip(std::uint64_t count, int item_bytes = 1) {
     RequireRoom(count, item_bytes);
@@ -50,24 +42,23 @@ class GgufStream {
 
   // Throws unless `count` items of this size can follow.
   void RequireRoom(std::uint64_t count, int item_bytes) const {
-    if (count > static_cast<std::uint64_t>(end_ - position_) / item_bytes) {
-      RefuseOverrun(count, item_bytes);
-    }
+    if (!ItemsFit(position_, count, item_bytes, end_)) RefuseOverrun(count, item_bytes);
   }
 
  private:
+  std::string_view Take(std::uint64_t bytes) {
+    const std::int64_t begin = position_;
+    Skip(bytes);
+    return reader_.View(begin, position_ - begin);
+  }
+
   void ReadVersion();
-  void Refill(std::size_t bytes);
   [[noreturn]] void RefuseOverrun(std::uint64_t count, int item_bytes) const;
 
-  FilePtr file_;
+  RegionReader reader_;
   OpenOptions options_;
-  std::unique_ptr<ByteCursor> cursor_;
   std::int64_t end_;  // Of the file, or of the largest header allowed.
   std::int64_t position_ = 0;
-  std::vector<char> buffer_;
-  std::int64_t buffer_begin_ = 0;
-  std::int64_t buffer_end_ = 0;
   bool big_endian_ = false;
   std::string subject_kind_ = "the version";
   std::string subject_name_;
