@@ -23,12 +23,20 @@ struct LastWords {
   std::string output;
 } last_words;
 
+// Static objects, such as CLI11's, allocate before main begins.
+[[gnu::constructor(101)]] void HandleOutOfMemoryAtStart() {
+  std::set_new_handler([] {
+    WriteAll(STDERR_FILENO, "ckptest: there is not enough memory to start\n");
+    _exit(static_cast<int>(Outcome::kError));
+  });
+}
+
 }  // namespace
 
 void HandleOutOfMemory(bool json) {
   last_words.json = json;
-  std::set_new_handler(ExitOutOfMemory);
   NameIfOutOfMemory({});
+  std::set_new_handler(ExitOutOfMemory);
 }
 
 void NameIfOutOfMemory(const std::vector<Path>& paths) {

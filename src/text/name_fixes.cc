@@ -167,14 +167,19 @@ class NameFixSearch {
   void Consider(NameFix fix) {
     const std::size_t pairs = fix.missing.size();
     if (!NamesAgree(pairs, unexpected_.size(), missing_.size())) return;
+    if (ChangesANumber(fix.actual.prefix + fix.actual.part,
+                       fix.reference.prefix + fix.reference.part))
+      return;
     if (!best_ || pairs > best_->missing.size()) {
       best_ = std::move(fix);
-      is_tied_ = false;
+      is_tied_ = is_one_of_layers_ = false;
     } else if (pairs == best_->missing.size() &&
                (fix.missing != best_->missing || fix.unexpected != best_->unexpected)) {
       is_tied_ = true;
-      best_->rival_prefix =
-          fix.unexpected != best_->unexpected ? fix.actual.prefix : fix.reference.prefix;
+      const auto side =
+          fix.unexpected != best_->unexpected ? &NameFix::actual : &NameFix::reference;
+      best_->rival_prefix = (fix.*side).prefix;
+      is_one_of_layers_ |= ChangesANumber((*best_.*side).prefix, best_->rival_prefix);
     }
   }
 
@@ -192,7 +197,7 @@ class NameFixSearch {
 
   bool IsConvincing(const NameFix& fix) const {
     // Two whole copies of a model are a choice for the user. Any other tie would be a guess.
-    if (is_tied_ && !(fix.strips_cleanly && shared_.empty())) return false;
+    if (is_tied_ && (is_one_of_layers_ || !fix.strips_cleanly || !shared_.empty())) return false;
     if (shared_.empty() || fix.missing.size() >= kFewestToConvince) return true;
     const int prefixes = !fix.actual.prefix.empty() + !fix.reference.prefix.empty();
     return fix.is_prefix_only() ? prefixes == 1 && fix.strips_cleanly : prefixes == 0;
@@ -203,6 +208,7 @@ class NameFixSearch {
   Names shared_;
   std::optional<NameFix> best_;
   bool is_tied_ = false;
+  bool is_one_of_layers_ = false;  // It is tied with a prefix that has another number.
 };
 
 // "the prefix \"unet.\" and the part \"default\" in the reference"

@@ -41,10 +41,11 @@ RunningCommand::RunningCommand(const Path& folder, Arguments arguments, const La
   RedirectStream(STDOUT_FILENO, launch.out, out);
   RedirectStream(STDERR_FILENO, launch.err, err);
   std::signal(SIGINT, SIG_DFL);  // A shell ignores it in the background.
-  if (launch.max_file_bytes) {
-    const auto bytes = static_cast<rlim_t>(*launch.max_file_bytes);
-    const rlimit limit = {bytes, bytes};
-    setrlimit(RLIMIT_FSIZE, &limit);
+  for (const auto& [resource, bytes] : {std::pair(RLIMIT_FSIZE, launch.max_file_bytes),
+                                        std::pair(RLIMIT_AS, launch.max_memory_bytes)}) {
+    if (!bytes) continue;
+    const rlimit limit = {static_cast<rlim_t>(*bytes), static_cast<rlim_t>(*bytes)};
+    setrlimit(resource, &limit);
   }
   if (chdir(folder.c_str()) == 0) execv(argv[0], argv.data());
   _exit(127);

@@ -18,6 +18,7 @@ struct Launch {
   int out = -1;  // A descriptor to use as standard output. By default it is captured.
   int err = -1;
   std::optional<std::int64_t> max_file_bytes = {};
+  std::optional<std::int64_t> max_memory_bytes = {};
 };
 
 struct Finished {

@@ -111,7 +111,7 @@ TEST(StrictWording, PairsRenamesByShapeAndName) {
 TEST(StrictWording, SeesAWrapperInsideANameAndARenumbering) {
   EXPECT_THAT(
       WhyShapesDoNotLoad(Layers(2, "h.", {{"_orig_mod.w", {2}}}), Layers(2, "h.", {{"w", {2}}})),
-      HasSubstr(R"(drop "_orig_mod" in 2 names)"));
+      HasSubstr(R"(has the inner part "_orig_mod" in 2 names: drop it with Renamed())"));
   EXPECT_THAT(WhyShapesDoNotLoad({{"0.w", {1}}, {"2.w", {3}}, {"2.b", {3}}},
                                  {{"0.w", {1}}, {"3.w", {3}}, {"3.b", {3}}}),
               HasSubstr(R"("2" to "3" in 2 names)"));
@@ -123,6 +123,36 @@ TEST(StrictWording, DoesNotGuessWithoutGrounds) {
   EXPECT_THAT(
       WhyShapesDoNotLoad({{"a.wq", {2}}, {"a.wk", {2}}}, {{"a.q_proj", {2}}, {"a.k_proj", {2}}}),
       Not(HasSubstr("rename")));
+}
+
+TEST(StrictWording, NeverOffersAnotherLayersTensor) {
+  const Shapes norm = {{"norm.w", {2}}};
+  const Shapes nested = {{"0.norm.w", {2}}, {"1.norm.w", {2}}};
+  const auto no_advice =
+      AllOf(Not(HasSubstr("rename")), Not(HasSubstr("Renamed")), Not(HasSubstr("prefix")));
+  EXPECT_THAT(WhyShapesDoNotLoad(Layers(2, "h.", nested), Layers(4, "h.", norm)), no_advice);
+  EXPECT_THAT(WhyShapesDoNotLoad({{"h.1.w", {2}}, {"h.2.w", {2}}}, Layers(2, "h.", {{"w", {2}}})),
+              no_advice);
+  EXPECT_THAT(
+      WhyShapesDoNotLoad({{"ln1.w", {2}}, {"ln2.w", {2}}}, {{"ln0.w", {2}}, {"ln1.w", {2}}}),
+      no_advice);
+  EXPECT_THAT(WhyShapesDoNotLoad(Layers(3, "h.", {{"attn.norm.w", {2}}, {"mlp.norm.w", {2}}}),
+                                 Layers(3, "h.", norm)),
+              no_advice);
+  EXPECT_THAT(WhyShapesDoNotLoad(Layers(3, "h.", {{"attn.norm.w", {2}}, {"mlp.norm.w", {2}}}),
+                                 Layers(3, "h.", {{"pre_ln.w", {2}}, {"post_attn_norm.w", {2}}})),
+              no_advice);
+  EXPECT_THAT(
+      WhyShapesDoNotLoad(Layers(2, "h.", {{"a.w", {2}}}), {{"h.0.a.w", {2}}, {"h.1.b.w", {2}}}),
+      no_advice);
+}
+
+TEST(StrictWording, PairsFlattenedNamesWithTheirOwnLayer) {
+  EXPECT_THAT(
+      WhyShapesDoNotLoad({{"h.1.norm.w", {2}}, {"h.11.norm.w", {2}}, {"h.1.mlp.norm.w", {2}}},
+                         {{"h_1_norm.w", {2}}, {"h_11_norm.w", {2}}, {"h_1_mlp_norm.w", {2}}}),
+      AllOf(HasSubstr("h.1.norm.w -> h_1_norm.w"), HasSubstr("h.11.norm.w -> h_11_norm.w"),
+            HasSubstr("h.1.mlp.norm.w -> h_1_mlp_norm.w")));
 }
 
 TEST(StrictWording, FitsAScreenHoweverMuchIsWrong) {
