@@ -10,6 +10,7 @@
 #include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
 #include "tensor/data.h"
+#include "tensor/extras.h"
 #include "tensor/name_views.h"
 #include "tensor/scan.h"
 #include "text/text.h"
@@ -222,7 +223,11 @@ class Rehearsal {
 StrictLoad RehearseLoad(const Checkpoint& checkpoint, const ModuleSchema& module,
                         const LoadOptions& options) {
   RequireTensors(checkpoint, "A strict load");
-  return Rehearsal(checkpoint, module, options).Run();
+  // Python loads a saved module's state_dict(), which has no extras.
+  std::vector<std::string> extras;
+  const Checkpoint state = DropExtras(
+      checkpoint, [](const std::string&) { return false; }, extras);
+  return Rehearsal(state, module, options).Run();
 }
 
 }  // namespace ckptest::detail

@@ -140,7 +140,8 @@ bool IsPickledArray(pickle::Value value) {
 
 std::optional<pickle::Value> ItemsOfObjectArray(pickle::Value value) {
   const pickle::Value state = StateOfPickledArray(value);
-  if (!state[4].is(pickle::Kind::kList) || !IsArrayState(state)) return std::nullopt;
+  if (!state[4].is(pickle::Kind::kList)) return std::nullopt;
+  if (!IsNumpyCall(value, "._reconstruct") && !IsArrayState(state)) return std::nullopt;
   return state[4];
 }
 
@@ -153,7 +154,8 @@ std::vector<pickle::Value> AttachmentsOfPickledArray(pickle::Value value) {
   if (state.identity() == value.state().identity()) {
     attachments.push_back(value.arguments());
   } else {
-    attachments.insert(attachments.end(), {value.arguments()[3], value.state()});
+    attachments.insert(attachments.end(),
+                       {value.arguments()[1], value.arguments()[3], value.state()});
   }
   return attachments;
 }

@@ -125,7 +125,6 @@ class Pt2Reader {
       return;
     }
     const ZipMember& config = Require(Cat(folder, program, '_', group, "_config.json"));
-    budget_.Spend(config.size / 4);
     for (Pt2Payload& payload : ParsePt2Payloads(zip_.Read(config), About(config), options_)) {
       const std::string name = prefix + payload.name;
       budget_.Spend(std::ssize(name));
@@ -157,9 +156,9 @@ class Pt2Reader {
 
   void AddSave(const ZipMember& member, const RootNames& names) {
     claimed_.insert(&member);
+    if (!loaded_.insert(&member).second) budget_.Spend(member.size);  // No writer does this.
     const SavedObject saved =
         LoadEmbedded(zip_.Open(member).Labelled(Quoted(member.name)), options_);
-    budget_.Spend(saved.pickle.size / 4);  // Many payloads may name one file.
     const std::size_t before = index_.tensors.size();
     CollectTensors(saved, names, options_, budget_, index_);
     std::vector<std::string>& held = list_.by_member[std::string(member.name)];
@@ -207,6 +206,7 @@ class Pt2Reader {
   WalkBudget budget_;
   TensorList list_;
   std::unordered_set<const ZipMember*> claimed_;
+  std::unordered_set<const ZipMember*> loaded_;
   bool big_endian_ = false;
 };
 

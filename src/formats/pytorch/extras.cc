@@ -1,5 +1,7 @@
 #include "formats/pytorch/extras.h"
 
+#include <algorithm>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,6 +18,7 @@ namespace ckptest::detail {
 namespace {
 
 constexpr int kMostSavesWithinSaves = 4;
+constexpr std::int64_t kMostExpansionWithinSaves = 8;  // Else the expansions would multiply.
 
 class ExtraLister {
  public:
@@ -68,16 +71,17 @@ class ExtraLister {
 
   // torch.load would not look at these bytes, so they are no reason to refuse the file.
   std::optional<SavedObject> TryToLoad(const Region& bytes) const {
-    if (depth_ < kMostSavesWithinSaves) {
-      try {
-        return LoadEmbedded(bytes, list_.options());
-      } catch (const IoError&) {
-        throw;
-      } catch (const ArtifactError&) {
-        list_.budget().Spend(bytes.size() / 2);
-      }
+    if (depth_ == kMostSavesWithinSaves) return std::nullopt;
+    OpenOptions options = list_.options();
+    options.max_expansion = std::min(options.max_expansion, kMostExpansionWithinSaves);
+    try {
+      return LoadEmbedded(bytes, options);
+    } catch (const IoError&) {
+      throw;
+    } catch (const ArtifactError&) {
+      list_.budget().Spend(bytes.size() / 2);
+      return std::nullopt;
     }
-    return std::nullopt;
   }
 
   // Such a storage has no value that another view of it could add.

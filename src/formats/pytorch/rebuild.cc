@@ -255,6 +255,7 @@ std::vector<Value> AttachmentsOfTensor(Value value) {
     } else {
       std::for_each(rest.begin(), rest.end(), add);
     }
+    if (call.function.starts_with("_rebuild_from_type")) add(call.arguments[1]);  // The class.
     add(call.value.state());
     if (call.value.is(Kind::kObject)) add(call.value.object()->contents);
   };

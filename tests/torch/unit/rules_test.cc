@@ -57,6 +57,14 @@ Tensor OneValue(T value) {
   return Tensor::From({1}, std::vector<T>{value});
 }
 
+TEST(StrictRules, LeaveOutTheExtrasOfASavedModule) {
+  const Checkpoint whole = Checkpoint::Open(test::DataPath("modules/whole.pt"));
+  Shapes state = {{"fc.weight", {2, 2}}, {"fc.bias", {2}}};
+  EXPECT_THAT(whole, LoadsIntoShapes(state));
+  state["mask"] = {2};
+  EXPECT_THAT(Rejection(whole, LoadsIntoShapes(state)), HasSubstr("missing: mask"));
+}
+
 TEST(StrictWording, DescribesTheModuleAndTheOptions) {
   const auto matcher =
       LoadsIntoShapes({{"a", {1}}, {"b", {1}}},
