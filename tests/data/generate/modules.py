@@ -94,7 +94,9 @@ def hook(*_: Any) -> None:
     pass
 
 
-def saved(path: str, what: Any, state: Tree, extras: Tree, **options: Any) -> tuple[str, Tree, Tree]:
+def saved(
+    path: str, what: Any, state: Tree, extras: Tree, **options: Any
+) -> tuple[str, Tree, Tree]:
     torch.save(what, path, **options)
     return path, state, extras
 
