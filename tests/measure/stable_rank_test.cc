@@ -103,17 +103,20 @@ TEST(StableRank, DoesNotDependOnTheMagnitude) {
     EXPECT_NEAR(StableRank(scale * Tensor({2, 2}, {0, -4, 2, 0})), 1.25, 1e-12) << scale;
   }
   const Tensor large = Gaussian({390, 390}, 3);
+  const double unscaled = StableRank(large);
   for (const double scale : {1e-300, 1e300}) {
-    EXPECT_NEAR(StableRank(scale * large), StableRank(large), 1e-5) << scale;
+    EXPECT_NEAR(StableRank(scale * large), unscaled, 1e-5) << scale;
   }
 }
 
 TEST(StableRank, IsTheSameBitsOnAnyNumberOfThreads) {
-  const Tensor matrix = Gaussian({64, 400}, 1);
-  const Tensor tall = JoinRows(1, std::vector(84, matrix));
+  // Threads share the bands of the first, whose low rank ends the iteration early, and the strips
+  // of the second's Gram matrix, which takes three batches of rows.
+  const Tensor held = JoinRows(1, std::vector(672, Gaussian({8, 400}, 1)));
+  const Tensor streamed = Gaussian({2300, 100}, 2);
   const auto on = [&](const char* threads) {
     const ScopedEnv env("CKPTEST_THREADS", threads);
-    return std::pair(StableRank(tall), StableRank(tall.Reshaped({-1, 200})));
+    return std::pair(StableRank(held), StableRank(streamed));
   };
   EXPECT_EQ(on("1"), on("3"));
 }
