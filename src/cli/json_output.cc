@@ -51,11 +51,14 @@ const char* OutcomeKey(Outcome outcome) {
 
 Json CheckpointJson(const Checkpoint& checkpoint) {
   const Artifact& artifact = ArtifactOf(checkpoint);
-  return {{"path", ValidUtf8(artifact.path.native())},
-          {"format", artifact.format.name},
-          {"files", artifact.files.size()},
-          {"bytes", FileBytes(checkpoint)},
-          {"tensors", DataOf(checkpoint).entries.size()}};
+  Json json = {{"path", ValidUtf8(artifact.path.native())},
+               {"format", artifact.format.name},
+               {"files", artifact.files.size()},
+               {"bytes", FileBytes(checkpoint)},
+               {"tensors", DataOf(checkpoint).entries.size()}};
+  for (const std::string& name : artifact.unopened) json["unopened"].push_back(ValidUtf8(name));
+  if (!artifact.part_of.empty()) json["part_of"] = artifact.part_of;
+  return json;
 }
 
 Json ListedJson(const ListedTensor& listed) {

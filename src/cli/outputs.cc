@@ -9,7 +9,7 @@
 #include <system_error>
 
 #include "cli/contents.h"
-#include "formats/open.h"
+#include "formats/weight_files.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
@@ -48,8 +48,7 @@ std::string ObjectionTo(const Path& path, const std::vector<Path>& inputs) {
   }
   if (IsStandardOutput(path)) return "is standard output too";
   // In `ckptest scales --out *.gguf`, the first model is no input, and must survive all the same.
-  if (OpensAsCheckpoint(path)) return "would replace a checkpoint";
-  return path.native().ends_with(".index.json") ? "would replace a shard index" : "";
+  return LooksLikeWeights(path) ? "would replace a checkpoint, or what looks like one" : "";
 }
 
 }  // namespace

@@ -32,6 +32,7 @@ bool StartsAsHdf5(std::string_view head) { return head.starts_with("\x89HDF\r\n"
 bool StartsAsLiteRt(std::string_view head) {
   return head.size() > 4 && head.substr(4, 4) == "TFL3";
 }
+bool IsTorchZipAndNoPt2(const ZipArchive& zip) { return !IsPt2(zip) && IsTorchZip(zip); }
 bool IsKerasZip(const ZipArchive& zip) { return zip.Find("model.weights.h5") != nullptr; }
 
 constexpr std::string_view kExportAdvice = "export its tensors to safetensors or .npz";
@@ -45,20 +46,23 @@ constexpr FormatRow kFormatRows[] = {
      .names = {"*.safetensors"},
      .starts_as = StartsAsSafetensors,
      .resembles = ResemblesSafetensors,
-     .read = ReadSafetensors},
+     .read = ReadSafetensors,
+     .has_index = true},
     {.title = "GGUF",
      .names = {"*.gguf"},
      .starts_as = StartsAsGguf,
      .read = ReadGguf,
-     .read_with_parts = ReadGgufOrItsSplit},
-    {.title = "torch.export", .names = {"*.pt2"}, .fills_zip = IsPt2, .read_zip = ReadPt2},
+     .read_with_parts = ReadGgufOrItsSplit,
+     .read_numbered = ReadGgufSplit},
     {.title = "PyTorch",
-     .names = {"*.pt", "*.pth", "*.ckpt", "pytorch_model*.bin"},
+     .names = {"*.pt", "*.pth", "*.ckpt", "*pytorch_model*.bin", "adapter_model.bin"},
      .doubtful_name = "*.bin",
      .starts_as = IsLegacyTorch,
      .read = ReadLegacyTorch,
-     .fills_zip = IsTorchZip,
+     .has_index = true,
+     .fills_zip = IsTorchZipAndNoPt2,
      .read_zip = ReadTorchZip},
+    {.title = "torch.export", .names = {"*.pt2"}, .fills_zip = IsPt2, .read_zip = ReadPt2},
     {.title = "NumPy",
      .names = {"*.npy", "*.npz"},
      .starts_as = StartsAsNpy,
@@ -85,6 +89,7 @@ constexpr FormatRow kFormatRows[] = {
     {.title = "an HDF5 file", .names = {"*.h5", "*.hdf5"}, .starts_as = StartsAsHdf5},
     {.title = "a Keras model", .names = {"*.keras"}, .fills_zip = IsKerasZip},
     {.title = "an ONNX model", .names = {"*.onnx", "*.onnx?data"}},
+    {.title = "an OpenVINO model", .names = {"openvino_*model*.bin"}},
     {.title = "a LiteRT model", .names = {"*.tflite"}, .starts_as = StartsAsLiteRt},
     {.title = "a GGML file from before GGUF",
      .starts_as = StartsAsOldGgml,

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "formats/index.h"
+#include "formats/shards/shard_names.h"
 #include "formats/zip/zip_archive.h"
 
 namespace ckptest::detail {
@@ -32,6 +33,10 @@ struct FormatRow {
   bool (*resembles)(std::string_view head) = nullptr;  // Asked only if no row's `starts_as` holds.
   FileReader read = nullptr;
   FileReader read_with_parts = nullptr;  // If the file can name others that belong to it.
+  // If files named "m-00001-of-00002" are not plain shards, but have rules of their own.
+  Index (*read_numbered)(const Path& path, const Path& folder, const NumberedName&,
+                         const OpenOptions&) = nullptr;
+  bool has_index = false;  // Whether a folder is searched for a Hugging Face index of its files.
 
   // A zip that is told by its members.
   bool (*fills_zip)(const ZipArchive&) = nullptr;

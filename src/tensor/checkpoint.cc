@@ -6,6 +6,7 @@
 
 #include "dtypes/dtype_table.h"
 #include "tensor/data.h"
+#include "tensor/left_out.h"
 #include "tensor/name_views.h"
 #include "text/names.h"
 #include "text/text.h"
@@ -159,6 +160,9 @@ std::ostream& operator<<(std::ostream& out, const Checkpoint& checkpoint) {
   }
   if (bytes > 0) contents += ", " + detail::ByteSize(bytes);
   if (data.artifacts.empty()) return out << "a checkpoint (" << contents << ')';
+  if (const std::string left_out = detail::LeftOutText(checkpoint); !left_out.empty()) {
+    contents += "; " + left_out;
+  }
   const detail::Artifact& artifact = *data.artifacts[0];
   return out << detail::PathText(artifact.path) << " (" << artifact.format.name << ", " << contents
              << ')';

@@ -48,6 +48,7 @@ struct Artifact {
   std::function<std::vector<std::string>()> find_flaws;
   // If a folder was opened, its other weight files, which no check reads. They are no flaw.
   std::vector<std::string> unopened;
+  std::string part_of;  // If the file holds only a part of a model: "one shard of several".
   // The flattened names of a pickle's values that are not tensors, which a strict load must see.
   std::vector<std::string> plain_names;
   // The IoError of a folder that could not be searched for stray shards, so `flaws` may lack some.

@@ -82,7 +82,7 @@ TEST(Metadata, HasEveryKindOfGgufValueInEitherByteOrder) {
       "general.architecture": "llama", "test.bool": true, "test.f32": 0.15625, "test.f64": 0.1,
       "test.u8": 254, "test.u16": 65534, "test.u32": 4294967294, "test.u64": 18446744073709551614,
       "test.i8": -127, "test.i16": -32767, "test.i32": -2147483647,
-      "test.i64": -9223372036854775807, "test.nested": [[1, 2], [3]],
+      "test.i64": -9223372036854775807,
       "tokenizer.ggml.tokens": ["<s>", "größe", "层"], "tokenizer.ggml.scores": [0.5, -1.0, 2.0]})");
   EXPECT_EQ(Metadata(Checkpoint::Open(DataPath("gguf/plain.gguf"))), expected);
   EXPECT_EQ(Metadata(Checkpoint::Open(DataPath("gguf/big_endian.gguf"))), expected);

@@ -8,7 +8,7 @@
 
 #include "checks/lock/lock_data.h"
 #include "checks/lock/lock_file.h"
-#include "formats/open.h"
+#include "formats/weight_files.h"
 #include "io/atomic_write.h"
 #include "io/sha256.h"
 #include "tensor/data.h"
@@ -114,9 +114,10 @@ void Lock::Write(const Path& path) const {
                       ": this is the checkpoint that was locked; give the lock a file of its own"));
     }
   }
-  if (detail::OpensAsCheckpoint(path)) {
-    throw UsageError(detail::Cat(detail::PathText(path),
-                                 ": this is a checkpoint; give the lock a file of its own"));
+  if (detail::LooksLikeWeights(path)) {
+    throw UsageError(
+        detail::Cat(detail::PathText(path),
+                    ": this is a checkpoint, or looks like one; give the lock a file of its own"));
   }
   detail::WriteAtomically(path, detail::LockFileText(data));
 }

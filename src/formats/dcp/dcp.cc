@@ -5,10 +5,12 @@
 #include <utility>
 
 #include "dtypes/type_text.h"
+#include "formats/dcp/copies.h"
 #include "formats/dcp/directory.h"
 #include "formats/dcp/tiling.h"
 #include "formats/limits.h"
 #include "formats/pytorch/contents.h"
+#include "io/read_watch.h"
 #include "text/findings.h"
 #include "text/text.h"
 
@@ -54,7 +56,7 @@ void CheckLastChunkOfEachFile(const DcpStore& store) {
     for (const DcpChunk& chunk : entry.chunks) {
       const DcpBlob& blob = chunk.copies.front();
       const bool last = blob.offset + blob.length == store.files[blob.file].file->size();
-      if (last && !blob.zstd) store.ReadChunk(entry, chunk);
+      if (last && !blob.zstd) store.ReadChunk(entry, chunk, blob);
     }
   }
 }
@@ -121,6 +123,9 @@ Index ReadDcp(const Path& directory, const OpenOptions& options) {
   RequireSoundTensorList(index, store->bytes, options);
   index.artifact.metadata = [store] { return DcpPlainValues(*store); };
   index.artifact.checksums = [store] { return store->Checksums(); };
+  index.artifact.find_flaws = [store] {
+    return WatchingReads([&] { return FindUnlikeCopies(*store); });
+  };
   return index;
 }
 

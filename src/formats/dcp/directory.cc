@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "dtypes/dtype_table.h"
 #include "formats/dcp/dcp.h"
 #include "formats/safetensors/safetensors.h"
 #include "formats/shards/shards.h"
@@ -18,8 +19,6 @@ namespace {
 
 constexpr std::string_view kDcpMetadata = ".metadata";
 constexpr std::string_view kDcpData = ".distcp";
-// A rank with nothing to save may leave a file with an empty safetensors image.
-constexpr std::int64_t kMostBytesOfIdleRank = 160;
 
 // Of "__3_0.distcp" or "__3.metadata".
 std::optional<std::int64_t> DcpRankOf(std::string_view name) {
@@ -120,22 +119,43 @@ void RequireDistinctExtents(const File& file, const std::vector<DcpExtent>& exte
   }
 }
 
+// With SerializationFormat.SAFETENSORS, even a file with no values to hold ends in an image.
+bool HoldsNothingFrom(const FilePtr& file, std::int64_t offset, const OpenOptions& options) {
+  if (file->size() == offset) return true;
+  try {
+    const std::vector<StoredTensor> tensors = ReadSafetensorsAt(file, offset, options).tensors;
+    return std::all_of(tensors.begin(), tensors.end(), [](const StoredTensor& tensor) {
+      return ElementCount(tensor.data.shape) == 0;
+    });
+  } catch (const IoError&) {
+    throw;
+  } catch (const ArtifactError&) {
+    return false;
+  }
+}
+
 void NoteDcpLeftovers(const DcpStore& store, const std::vector<DcpFile>& listed,
                       const std::vector<std::string>& names, Artifact& artifact) {
   std::set<std::string_view> used;
   for (std::size_t i = 0; i < listed.size(); ++i) {
     used.insert(listed[i].name);
-    const std::int64_t surplus = store.files[i].file->size() - listed[i].expected_size;
-    if (surplus == 0 || store.files[i].image) continue;
+    const DcpDataFile& data = store.files[i];
+    if (data.image || HoldsNothingFrom(data.file, listed[i].expected_size, store.options)) continue;
+    const std::int64_t surplus = data.file->size() - listed[i].expected_size;
     artifact.flaws.push_back(Cat(NameText(listed[i].name), " has ", Count(surplus, "byte"),
                                  " more than the metadata accounts for"));
   }
   std::vector<std::string> stray;
   for (const std::string& name : names) {
     const Path path = store.directory / name;
-    const bool unused_data = name.ends_with(kDcpData) && !used.contains(name) &&
-                             (!IsFile(path) || File::Open(path)->size() > kMostBytesOfIdleRank);
-    if (unused_data || name.ends_with(".metadata.tmp")) stray.push_back(name);
+    const bool unused_data =
+        name.ends_with(kDcpData) && !used.contains(name) &&
+        (!IsFile(path) || !HoldsNothingFrom(File::Open(path), 0, store.options));
+    if (unused_data || name.ends_with(".metadata.tmp")) {
+      stray.push_back(name);
+    } else if (name.ends_with(kDcpData) && !used.contains(name)) {
+      artifact.side_files.push_back(File::Open(path));  // Of a rank that had nothing to save.
+    }
   }
   if (!stray.empty()) artifact.flaws.push_back("stray files of another save: " + NamesText(stray));
 }
@@ -176,6 +196,8 @@ DcpStore OpenDcpStore(const Path& directory, const OpenOptions& options, Artifac
   for (const FilePtr& file : artifact.files) store.bytes += file->size();
   for (Index& part : parts) {
     artifact.files.push_back(part.artifact.files.front());
+    artifact.flaws.insert(artifact.flaws.end(), part.artifact.flaws.begin(),
+                          part.artifact.flaws.end());
     const bool has_image = part.artifact.format == kSafetensorsFormat;
     store.AddFile(artifact.files.back(), has_image ? std::optional(std::move(part)) : std::nullopt);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -13,6 +14,7 @@
 #include "formats/json_text.h"
 #include "formats/safetensors/safetensors.h"
 #include "formats/shards/shards.h"
+#include "text/names.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -69,6 +71,35 @@ void AddSafetensorsChunk(const StoredTensor& tensor, Shape corner, std::size_t f
   entry.chunks.push_back({std::move(corner), std::move(shape), {{.file = file}}});
 }
 
+// The writer counts ranks from 1, and the count in a name is the highest file number. A rank need
+// not have every file, but some rank has each.
+void NoteLostDcpShards(const std::vector<std::string>& names, Artifact& artifact) {
+  std::set<std::string> ranks, files;
+  std::set<std::int64_t> counts;
+  constexpr std::size_t kRankLength = std::string_view("shard-00000-").size();
+  for (const std::string& name : names) {
+    ranks.insert(name.substr(0, kRankLength));
+    files.insert(name.substr(kRankLength));
+  }
+  std::vector<std::string> lost;
+  for (const std::string& file : files) {
+    const std::optional<NumberedName> name = ParseNumberedName(file);
+    if (!name || !counts.insert(name->count).second) continue;
+    for (const std::string& sibling : name->Siblings(1, name->count)) {
+      if (!files.contains(sibling)) lost.push_back("shard-*-" + sibling);
+    }
+  }
+  const NumberedName rank = {.prefix = "shard-", .digits = 5, .suffix = "-"};
+  for (const std::string& start : rank.Siblings(1, std::stoi(ranks.rbegin()->substr(6)))) {
+    if (!ranks.contains(start)) lost.push_back(start + '*');
+  }
+  if (!lost.empty()) artifact.flaws.push_back("numbered files are absent: " + NamesText(lost));
+  if (counts.size() > 1) {
+    artifact.flaws.push_back(Cat("the shards are of different saves: some names count ",
+                                 *counts.begin(), " files, and others ", *counts.rbegin()));
+  }
+}
+
 }  // namespace
 
 bool IsDcpSafetensorsName(std::string_view name) {
@@ -100,8 +131,11 @@ DcpStore OpenDcpSafetensors(const Path& directory, const std::vector<std::string
       RequireSoundShape(LogicalShape(entry.type.dtype, entry.shape), where, entry.name, options);
     }
     artifact.files.push_back(where.file);
+    artifact.flaws.insert(artifact.flaws.end(), shard.artifact.flaws.begin(),
+                          shard.artifact.flaws.end());
     store.AddFile(where.file, std::move(shard));
   }
+  NoteLostDcpShards(shard_names, artifact);
   return store;
 }
 

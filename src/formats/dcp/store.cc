@@ -6,6 +6,7 @@
 
 #include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
+#include "formats/dcp/copies.h"
 #include "formats/expansion.h"
 #include "formats/limits.h"
 #include "formats/pytorch/rebuild.h"
@@ -45,24 +46,6 @@ StoredArray ChunkInImage(const DcpDataFile& file, const DcpEntry& entry, const D
           .strides = RowMajorStrides(chunk.shape)};
 }
 
-// Equal for equal tensors, as far as their CRCs tell.
-std::vector<std::uint32_t> StorageCrcs(const Region& blob, const OpenOptions& options) {
-  const ZipArchive zip(blob, options);
-  std::vector<std::uint32_t> crcs;
-  for (const ZipMember& member : zip.members()) {
-    if (member.name.find("/data/") != std::string_view::npos) crcs.push_back(member.crc32);
-  }
-  return crcs;
-}
-
-bool CopiesAgree(const DcpStore& store, const DcpEntry& entry, const DcpChunk& chunk) {
-  if (chunk.copies.size() == 1 || store.files[chunk.copies.front().file].image) return true;
-  const auto first = StorageCrcs(store.Open(entry, chunk, chunk.copies.front()), store.options);
-  return std::all_of(chunk.copies.begin() + 1, chunk.copies.end(), [&](const DcpBlob& copy) {
-    return StorageCrcs(store.Open(entry, chunk, copy), store.options) == first;
-  });
-}
-
 TensorData UnsupportedDcpTensor(const DcpStore& store, const DcpEntry& entry,
                                 std::string_view why) {
   return {.dtype = entry.type.dtype,
@@ -74,9 +57,9 @@ TensorData UnsupportedDcpTensor(const DcpStore& store, const DcpEntry& entry,
 TensorData AssembleChunksNow(const DcpStore& store, const DcpEntry& entry) {
   std::vector<Tile> tiles;
   for (const DcpChunk& chunk : entry.chunks) {
-    const StoredArray array = store.ReadChunk(entry, chunk);
+    const StoredArray array = store.ReadChunk(entry, chunk, chunk.copies.front());
     if (!array.unsupported.empty()) return UnsupportedDcpTensor(store, entry, array.unsupported);
-    if (!CopiesAgree(store, entry, chunk)) {
+    if (CrcsTellCopiesApart(store, entry, chunk)) {
       return UnsupportedDcpTensor(store, entry, "not the same on all the ranks that saved it");
     }
     if (entry.chunks.size() == 1) return TensorOf(array, array.storage, entry.name);
@@ -143,8 +126,8 @@ Region DcpStore::Open(const DcpEntry& entry, const DcpChunk& chunk, const DcpBlo
   return std::move(*inflated);
 }
 
-StoredArray DcpStore::ReadChunk(const DcpEntry& entry, const DcpChunk& chunk) const {
-  const DcpBlob& blob = chunk.copies.front();
+StoredArray DcpStore::ReadChunk(const DcpEntry& entry, const DcpChunk& chunk,
+                                const DcpBlob& blob) const {
   if (files[blob.file].image) return ChunkInImage(files[blob.file], entry, chunk);
   ZipArchive zip(Open(entry, chunk, blob), options);
   const SavedObject saved = LoadZipped(zip, options);

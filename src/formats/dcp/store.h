@@ -35,7 +35,7 @@ struct DcpStore {
 
   // Throws ArtifactError unless the chunk is there, with the type and the shape that it should
   // have.
-  StoredArray ReadChunk(const DcpEntry& entry, const DcpChunk& chunk) const;
+  StoredArray ReadChunk(const DcpEntry& entry, const DcpChunk& chunk, const DcpBlob& blob) const;
 
   // Of an entry that is no tensor. Nullopt if a custom planner wrote something of its own.
   std::optional<SavedObject> ReadObject(const DcpEntry& entry) const;

@@ -8,6 +8,7 @@
 #include "dtypes/type_text.h"
 #include "formats/extents.h"
 #include "formats/gguf/byte_order.h"
+#include "formats/gguf/flaws.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -17,45 +18,48 @@ DType GgufDType(const GgufTensorInfo& info) {
   return DTypeOfGgmlId(info.type_id).value_or(DType::kUnknown);
 }
 
-// For a type that is unknown, the least that it can take.
-std::int64_t GgufTensorBytes(const File& file, const GgufTensorInfo& info) {
-  const std::optional<std::int64_t> elements = ElementCount(info.shape);
-  if (!elements) {
+// Nullopt if the type is unknown.
+std::optional<std::int64_t> GgufTensorBytes(const File& file, const GgufTensorInfo& info) {
+  if (!ElementCount(info.shape)) {
     ThrowArtifactError(file.path(), Cat("tensor ", Quoted(info.name), " has the absurd shape ",
                                         ShapeText(info.shape)));
   }
   const DType dtype = GgufDType(info);
-  if (dtype == DType::kUnknown) return std::min<std::int64_t>(*elements, 1);
+  if (dtype == DType::kUnknown) return std::nullopt;
   const std::optional<std::int64_t> bytes = StorageBytes(dtype, info.shape);
   if (!bytes) {
     ThrowArtifactError(file.path(),
                        Cat("tensor ", Quoted(info.name), " is ", TypeText(dtype, info.shape),
                            ", whose rows do not fill whole blocks of ", Info(dtype).block_values));
   }
-  return *bytes;
+  return bytes;
 }
 
-// Returns where the file should end, padding included, if that can be known.
-std::optional<std::int64_t> CheckGgufExtents(const File& file, const GgufHeader& header) {
+// The bytes of each tensor. Throws ArtifactError if one is cut, or two overlap.
+std::vector<std::optional<std::int64_t>> CheckedGgufSizes(const File& file,
+                                                          const GgufHeader& header) {
+  std::vector<std::optional<std::int64_t>> sizes;
   std::vector<Extent> extents;
+  sizes.reserve(header.tensors.size());
   extents.reserve(header.tensors.size());
   for (const GgufTensorInfo& info : header.tensors) {
+    const std::optional<std::int64_t> bytes = sizes.emplace_back(GgufTensorBytes(file, info));
     const std::int64_t begin = header.data_start + info.offset;
-    extents.push_back({info.name, begin, begin + GgufTensorBytes(file, info)});
+    // A tensor of an unknown type takes a byte at least, unless it is empty.
+    const std::int64_t least = bytes ? *bytes : ElementCount(info.shape) == 0 ? 0 : 1;
+    extents.push_back({info.name, begin, begin + least});
   }
   SortAndCheckExtents(file, extents);
-
-  const auto is_unknown = [](const auto& info) { return GgufDType(info) == DType::kUnknown; };
-  if (std::any_of(header.tensors.begin(), header.tensors.end(), is_unknown)) return std::nullopt;
-  return header.Padded(extents.empty() ? header.data_start : extents.back().end);
+  return sizes;
 }
 
-StoredTensor LocateGgufTensor(const FilePtr& file, const GgufHeader& header, GgufTensorInfo info) {
+StoredTensor LocateGgufTensor(const FilePtr& file, const GgufHeader& header, GgufTensorInfo info,
+                              std::optional<std::int64_t> size) {
   // Only an empty tensor can start past the end of the file.
   const std::int64_t offset = std::min(header.data_start + info.offset, file->size());
   TensorData data{.dtype = GgufDType(info), .shape = info.shape};
-  if (data.dtype != DType::kUnknown) {
-    data.bytes = Subrange(file, offset, GgufTensorBytes(*file, info));
+  if (size) {
+    data.bytes = Subrange(file, offset, *size);
     if (header.big_endian) data.bytes = FromBigEndianGguf(data.dtype, std::move(data.bytes));
   }
   if (!data.bytes) {
@@ -79,15 +83,11 @@ Index IndexGguf(const FilePtr& file, GgufHeader header, const OpenOptions& optio
   index.artifact.files = {file};
   index.artifact.metadata = [file, options] { return ReadGgufMetadata(file, options); };
 
-  const std::optional<std::int64_t> end = CheckGgufExtents(*file, header);
-  if (end && file->size() > *end) {
-    index.artifact.flaws.push_back(Cat(PathText(file->path().filename()), " has ",
-                                       Count(file->size() - *end, "trailing byte"),
-                                       " after its last tensor"));
-  }
-  index.tensors.reserve(header.tensors.size());
-  for (GgufTensorInfo& info : header.tensors) {
-    index.tensors.push_back(LocateGgufTensor(file, header, std::move(info)));
+  const std::vector<std::optional<std::int64_t>> sizes = CheckedGgufSizes(*file, header);
+  index.artifact.flaws = FindGgufFlaws(*file, header, sizes);
+  index.tensors.reserve(sizes.size());
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    index.tensors.push_back(LocateGgufTensor(file, header, std::move(header.tensors[i]), sizes[i]));
   }
   return index;
 }

@@ -60,22 +60,26 @@ GgufArrayStart ReadGgufArrayStart(GgufStream& in, std::size_t depth) {
   return array;
 }
 
-void SkipGgufValue(GgufStream& in, GgufValueType type) {
+// Returns whether it is an array of arrays.
+bool SkipGgufValue(GgufStream& in, GgufValueType type) {
+  bool is_nested = false;
   std::vector<GgufArrayStart> unread = {{type, 1}};
   while (!unread.empty()) {
     GgufArrayStart& items = unread.back();
     if (items.type == GgufValueType::kArray && items.count > 0) {
       --items.count;
       unread.push_back(ReadGgufArrayStart(in, unread.size()));
+      is_nested = is_nested || unread.back().type == GgufValueType::kArray;
       continue;
     }
     if (items.type == GgufValueType::kString) {
-      for (std::uint64_t i = 0; i < items.count; ++i) in.Skip(in.Read<std::uint64_t>());
+      in.SkipTexts(items.count);
     } else {
       in.Skip(items.count, GgufValueBytes(items.type));
     }
     unread.pop_back();
   }
+  return is_nested;
 }
 
 nlohmann::json ReadGgufValue(GgufStream& in, GgufValueType type, std::size_t depth = 1) {
@@ -113,6 +117,32 @@ std::int64_t ReadGgufSetting(GgufStream& in, GgufValueType type, std::int64_t le
                                       value.is_number() ? ", and is " + value.dump() : ""));
   }
   return number;
+}
+
+void ReadGgufHeaderKey(GgufStream& in, const std::string& key, GgufValueType type,
+                       GgufHeader& header) {
+  const auto note = [&](std::string_view fault) {
+    header.key_faults.push_back(Cat("the key ", Quoted(key), ", ", fault));
+  };
+  const auto setting = [&](GgufValueType wanted, std::string_view type_name, std::int64_t least) {
+    if (type != wanted) note(Cat("which llama.cpp refuses unless it is ", type_name));
+    return ReadGgufSetting(in, type, least);
+  };
+  if (key.empty()) note("and libggml refuses an empty name");
+  if (key.find('\0') != std::string::npos) note("which libggml ends at its NUL");
+  if (key == "general.alignment") {
+    header.alignment = setting(GgufValueType::kU32, "a u32", 1);
+  } else if (key == "split.no") {
+    header.split_number = setting(GgufValueType::kU16, "a u16", 0);
+  } else if (key == "split.count") {
+    header.split_count = setting(GgufValueType::kU16, "a u16", 0);
+  } else if (key == "split.tensors.count") {
+    header.split_tensors = setting(GgufValueType::kI32, "an i32", 0);
+  } else if (key == "general.architecture" && type == GgufValueType::kString) {
+    header.architecture = in.ReadText();
+  } else if (SkipGgufValue(in, type)) {
+    note("an array of arrays, which libggml refuses");
+  }
 }
 
 // Calls visit(key, type) for each key, which must consume the value. Returns the tensor count.
@@ -167,17 +197,7 @@ GgufHeader ReadGgufHeader(const FilePtr& file, const OpenOptions& options) {
   GgufHeader header;
   header.big_endian = in.big_endian();
   const std::uint64_t tensors = ReadGgufKeys(in, [&](const std::string& key, GgufValueType type) {
-    if (key == "general.alignment") {
-      header.alignment = ReadGgufSetting(in, type, 1);
-    } else if (key == "split.no") {
-      header.split_number = ReadGgufSetting(in, type, 0);
-    } else if (key == "split.count") {
-      header.split_count = ReadGgufSetting(in, type, 0);
-    } else if (key == "split.tensors.count") {
-      header.split_tensors = ReadGgufSetting(in, type, 0);
-    } else {
-      SkipGgufValue(in, type);
-    }
+    ReadGgufHeaderKey(in, key, type, header);
   });
 
   in.NowReading(Cat("the list of ", tensors, " tensors"), "");
@@ -185,7 +205,8 @@ GgufHeader ReadGgufHeader(const FilePtr& file, const OpenOptions& options) {
   for (std::uint64_t i = 0; i < tensors; ++i) {
     header.tensors.push_back(ReadGgufTensorInfo(in, i + 1));
   }
-  header.data_start = header.Padded(in.position());
+  header.size = in.position();
+  header.data_start = header.Padded(header.size);
   return header;
 }
 

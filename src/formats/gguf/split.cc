@@ -50,13 +50,18 @@ Index ReadGgufSplit(const Path& path, const Path& folder, const NumberedName& pa
 Index ReadGgufOrItsSplit(const FilePtr& file, const OpenOptions& options) {
   const Path& path = file->path();
   GgufHeader header = ReadGgufHeader(file, options);
+  const std::optional<NumberedName> name = ParseNumberedName(path.filename().string());
   if (header.split_count <= 1) {
     const auto total = header.split_count == 1 ? header.split_tensors : std::nullopt;
     Index index = IndexGguf(file, std::move(header), options);
     RequireGgufTotal(index, total);
+    if (name && name->count > 1) {
+      index.artifact.flaws.push_back(
+          Cat(PathText(path.filename()), " is named as one of ", name->count,
+              " parts, but its keys say that it is whole, so no other was opened"));
+    }
     return index;
   }
-  const std::optional<NumberedName> name = ParseNumberedName(path.filename().string());
   if (!name || name->number < 1 || name->number > name->count) {
     ThrowArtifactError(path, Cat("it is one of ", header.split_count,
                                  " parts of a split, but the others cannot be found: its name is "

@@ -1,6 +1,7 @@
 #include "formats/safetensors/safetensors.h"
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -10,6 +11,7 @@
 #include "formats/limits.h"
 #include "formats/non_checkpoints.h"
 #include "formats/safetensors/safetensors_header.h"
+#include "text/names.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -94,6 +96,36 @@ void RequireConsistentSize(const File& file, const SafetensorsEntry& entry, DTyp
   }
 }
 
+// What the reference reader refuses in a file that can be read all the same.
+std::vector<std::string> FindSafetensorsFlaws(const File& file, const SafetensorsHeader& header,
+                                              std::int64_t length,
+                                              const std::vector<DType>& dtypes) {
+  constexpr std::int64_t kLongestHeader = 100'000'000;
+  constexpr std::int64_t kDeepestNesting = 127;
+  std::vector<std::string> flaws;
+  const auto note = [&](std::string_view fault) {
+    flaws.push_back(Cat(PathText(file.path().filename()), " has ", fault));
+  };
+  if (length > kLongestHeader) {
+    note(Cat("a header of ", Count(length, "byte"), ", and safetensors refuses one over 100 MB"));
+  }
+  if (header.depth > kDeepestNesting) {
+    note(Cat("a header nested ", header.depth, " deep, and safetensors refuses over ",
+             kDeepestNesting));
+  }
+  std::map<std::string_view, std::vector<std::string>> by_foreign_dtype;
+  for (std::size_t i = 0; i < dtypes.size(); ++i) {
+    if (dtypes[i] == DType::kUnknown || dtypes[i] == DType::kC32 || dtypes[i] == DType::kC128) {
+      by_foreign_dtype[header.entries[i].dtype].push_back(header.entries[i].name);
+    }
+  }
+  for (const auto& [dtype, names] : by_foreign_dtype) {
+    note(Cat(Count(std::ssize(names), "tensor"), " of the dtype ", Quoted(dtype),
+             ", which safetensors does not have: ", NamesText(names)));
+  }
+  return flaws;
+}
+
 StoredTensor LocateSafetensor(const FilePtr& file, SafetensorsEntry& entry, DType dtype,
                               std::int64_t data_start) {
   const std::int64_t offset = data_start + entry.begin;
@@ -144,6 +176,7 @@ Index ReadSafetensorsAt(const FilePtr& file, std::int64_t offset, const OpenOpti
   index.artifact.path = file->path();
   index.artifact.format = kSafetensorsFormat;
   index.artifact.files = {file};
+  index.artifact.flaws = FindSafetensorsFlaws(*file, header, length, dtypes);
   index.artifact.metadata = [pairs = std::move(header.metadata)] { return nlohmann::json(pairs); };
   index.tensors.reserve(entries.size());
   for (std::size_t i = 0; i < entries.size(); ++i) {

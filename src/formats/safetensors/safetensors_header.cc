@@ -1,5 +1,6 @@
 #include "formats/safetensors/safetensors_header.h"
 
+#include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -134,6 +135,7 @@ class SafetensorsHeaderSax final : public nlohmann::json::json_sax_t {
   bool Descend(bool is_expected) {
     if (!is_expected) OtherValue();
     RequireWithinLimit(path_, "the depth of the header's nesting", ++depth_, options_, kMaxNesting);
+    header_.depth = std::max(header_.depth, depth_);
     return true;
   }
 
@@ -185,7 +187,8 @@ SafetensorsHeader ParseSafetensorsHeader(std::string_view text, const Path& path
   }
   SafetensorsHeader header;
   SafetensorsHeaderSax sax(header, path, options);
-  nlohmann::json::sax_parse(text, &sax);
+  // The parser would keep a copy of the padding.
+  nlohmann::json::sax_parse(text.substr(0, text.find_last_not_of(' ') + 1), &sax);
   return header;
 }
 

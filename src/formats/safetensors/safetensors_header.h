@@ -22,6 +22,7 @@ struct SafetensorsEntry {
 struct SafetensorsHeader {
   std::vector<SafetensorsEntry> entries;
   std::map<std::string, std::string> metadata;
+  std::int64_t depth = 0;  // Of its deepest nesting.
 };
 
 // Checks each entry's form, but not how the entries agree with each other or with the file.

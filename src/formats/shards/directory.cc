@@ -2,17 +2,15 @@
 
 #include <algorithm>
 #include <exception>
-#include <map>
 #include <set>
 #include <utility>
 
-#include "formats/dcp/dcp.h"
 #include "formats/detect.h"
 #include "formats/format_table.h"
-#include "formats/gguf/gguf.h"
 #include "formats/non_checkpoints.h"
-#include "formats/pytorch/torch_save.h"
+#include "formats/shards/ranks.h"
 #include "formats/shards/shards.h"
+#include "formats/weight_files.h"
 #include "io/store.h"
 #include "text/findings.h"
 #include "text/names.h"
@@ -23,107 +21,61 @@ namespace {
 
 using FileNames = std::vector<std::string>;
 
-// In order of precedence. The last is opened only to say what is wrong with it.
-enum class WeightsKind { kSafetensors, kGguf, kPyTorch, kNumPy, kUnrecognisedBin };
+// The files of a folder that count as its most preferred format among those that are read.
+struct Candidates {
+  const FormatRow* format = nullptr;
+  FileNames names = {};
 
-std::optional<WeightsKind> KindByExtension(const Path& name) {
-  const Path extension = name.extension();
-  if (extension == ".safetensors") return WeightsKind::kSafetensors;
-  if (extension == ".gguf") return WeightsKind::kGguf;
-  if (extension == ".npy" || extension == ".npz") return WeightsKind::kNumPy;
-  for (const char* usual : {".bin", ".pt", ".pth", ".ckpt"}) {
-    if (extension == usual) return WeightsKind::kPyTorch;
+  void Offer(const FormatRow* row, const std::string& name) {
+    if (row == nullptr || !row->is_read() || (format != nullptr && format < row)) return;
+    if (std::exchange(format, row) != row) names.clear();
+    names.push_back(name);
   }
-  return std::nullopt;
+};
+
+bool HasUnusualName(const std::string& name) {
+  const FormatRow* claimed = FormatClaimedBy(name);
+  return claimed == nullptr || !claimed->is_read();
 }
 
-// A broken file counts as what its name claims. Passing over it would test some other file.
-std::optional<WeightsKind> KindOfFile(const Path& path) {
-  const std::optional<WeightsKind> claimed = KindByExtension(path);
-  std::string head;
-  try {
-    head = ReadHead(*File::Open(path));
-  } catch (const IoError&) {
-    throw;
-  } catch (const ArtifactError&) {
-    return claimed;
-  }
-  if (const FormatRow* row = FormatByHead(head); row != nullptr && row->is_read()) {
-    return KindByExtension(row->names.front());
-  }
-  if (StartsAsZip(head)) {
-    return claimed == WeightsKind::kNumPy ? WeightsKind::kNumPy : WeightsKind::kPyTorch;
-  }
-  // Tokenizers, datasets and other runtimes use ".bin" too.
-  if (path.extension() == ".bin" && !DescribePlaceholder(head)) {
-    return WeightsKind::kUnrecognisedBin;
-  }
-  return claimed;
-}
-
-// What Hugging Face's Trainer and Accelerate save beside the weights: "rng_state_3.pth".
-bool IsTrainerState(std::string_view name) {
-  std::string_view stem = name.substr(0, name.rfind('.'));
-  stem = stem.substr(0, stem.find_last_not_of("_0123456789") + 1);
-  constexpr std::string_view kStems[] = {"training_args", "optimizer", "scheduler",    "scaler",
-                                         "rng_state",     "sampler",   "random_states"};
-  return std::find(std::begin(kStems), std::end(kStems), stem) != std::end(kStems);
-}
-
-// The files of the first kind found.
-std::pair<WeightsKind, FileNames> FindWeightFiles(const Path& directory, const FileNames& names) {
-  std::map<WeightsKind, FileNames> by_kind;
-  std::vector<std::pair<std::optional<WeightsKind>, std::exception_ptr>> unread;
+Candidates FindCandidates(const Path& directory, const FileNames& names,
+                          const OpenOptions& options) {
+  Candidates best;
+  std::vector<std::pair<const FormatRow*, std::exception_ptr>> unread;
   for (const std::string& name : names) {
     if (IsTrainerState(name)) continue;
     try {
-      if (const auto kind = KindOfFile(directory / name)) by_kind[*kind].push_back(name);
+      best.Offer(FormatOfFile(directory / name, options), name);
     } catch (const IoError&) {
-      unread.emplace_back(KindByExtension(name), std::current_exception());
+      unread.emplace_back(FormatClaimedBy(name), std::current_exception());
     }
   }
   // Somebody's private log is no obstacle, but a file that may be the checkpoint, or its rival, is.
-  const auto is_unusual = [](const std::string& name) { return !KindByExtension(name); };
-  const bool found_usual = !by_kind.empty() &&
-                           by_kind.begin()->first != WeightsKind::kUnrecognisedBin &&
-                           !std::ranges::all_of(by_kind.begin()->second, is_unusual);
+  const bool found_usual = !std::all_of(best.names.begin(), best.names.end(), HasUnusualName);
   for (const auto& [claimed, failure] : unread) {
-    if (!found_usual || (claimed && *claimed <= by_kind.begin()->first)) {
+    if (!found_usual || (claimed != nullptr && claimed <= best.format))
       std::rethrow_exception(failure);
-    }
   }
-  if (by_kind.empty()) return {};
   // "model.safetensors.bak" and "rust_model.ot" are no rivals to files with the usual endings.
-  FileNames& files = by_kind.begin()->second;
-  if (!std::all_of(files.begin(), files.end(), is_unusual)) std::erase_if(files, is_unusual);
-  return *by_kind.begin();
-}
-
-// Those like "model.safetensors.index.json" or "pytorch_model.bin.index.fp16.json".
-FileNames FindIndexes(const FileNames& names, WeightsKind kind) {
-  FileNames indexes;
-  std::copy_if(names.begin(), names.end(), std::back_inserter(indexes), [&](const auto& name) {
-    const std::size_t at = name.rfind(".index.");
-    return at != name.npos && name.ends_with(".json") &&
-           KindByExtension(name.substr(0, at)) == kind;
-  });
-  return indexes;
+  if (found_usual) std::erase_if(best.names, HasUnusualName);
+  return best;
 }
 
 FileNames ChooseIndexes(const Path& directory, const FileNames& names, const OpenOptions& options) {
-  FileNames indexes = FindIndexes(names, WeightsKind::kSafetensors);
-  if (!indexes.empty()) return indexes;
-  indexes = FindIndexes(names, WeightsKind::kPyTorch);
+  Candidates indexes;
+  for (const std::string& name : names) indexes.Offer(FormatIndexedBy(name), name);
+  if (indexes.names.empty()) return {};
   // Downloading "*.json" and "*.safetensors" brings PyTorch's index along, without its shards.
-  const auto is_safetensors = [](const std::string& name) {
-    return name.ends_with(".safetensors");
+  const auto is_preferred = [&](const std::string& name) {
+    const FormatRow* row = FormatByName(name);
+    return row != nullptr && row->has_index && row < indexes.format;
   };
-  if (std::any_of(names.begin(), names.end(), is_safetensors)) {
-    std::erase_if(indexes, [&](const std::string& index) {
+  if (std::any_of(names.begin(), names.end(), is_preferred)) {
+    std::erase_if(indexes.names, [&](const std::string& index) {
       return !HasAnyIndexedShard(directory / index, options);
     });
   }
-  return indexes;
+  return indexes.names;
 }
 
 // Keeps the first shard of each numbered set.
@@ -148,21 +100,46 @@ const std::string& RequireOneCandidate(const Path& directory, const FileNames& c
                                     " checkpoints; open one of them by its path", lines));
 }
 
-[[noreturn]] void RefuseDirectoryWithoutWeights(const Path& directory) {
+// "; a.index is a part of a TensorFlow checkpoint bundle, ...", or else what a ".bin" turned out to
+// be.
+std::string WhyNoFileIsRead(const Path& directory, const FileNames& names,
+                            const OpenOptions& options) {
+  for (const WeightFile& file : FindWeightFiles(directory, {}, options)) {
+    if (file.format == nullptr || IsTrainerState(file.name)) continue;
+    if (file.format->is_read()) break;  // It is in a subfolder, which the message lists.
+    return Cat("; ", NameText(file.name), " is ", UnreadFormatText(*file.format));
+  }
+  for (const std::string& name : names) {
+    if (FormatByDoubtfulName(name) == nullptr || IsTrainerState(name)) continue;
+    return Cat("; ", NameText(name), " is not a checkpoint: ",
+               DescribeNonCheckpoint(ReadHead(*File::Open(directory / name))));
+  }
+  return "";
+}
+
+[[noreturn]] void RefuseDirectoryWithoutWeights(const Path& directory, const FileNames& names,
+                                                const OpenOptions& options) {
   FileNames entries;
   for (const FolderEntry& entry : ListFolder(directory)) {
     entries.push_back(entry.name + (entry.kind == EntryKind::kFolder ? "/" : ""));
   }
-  ThrowArtifactError(directory,
-                     Cat("no checkpoint in this directory, which ",
-                         entries.empty() ? "is empty" : "holds " + NamesText(entries, 8)));
+  ThrowArtifactError(directory, Cat("no checkpoint in this directory, which ",
+                                    entries.empty() ? "is empty" : "holds " + NamesText(entries, 8),
+                                    WhyNoFileIsRead(directory, names, options)));
 }
 
-}  // namespace
+Index ReadOnlyFile(const Path& path, const OpenOptions& options) {
+  Index index = ReadFileAndItsParts(File::Open(path), options);
+  if (const FileNames absent = NoteTensorParallelRank(path, options, index); !absent.empty()) {
+    index.artifact.flaws.push_back(Cat(PathText(path.filename()), " is ", index.artifact.part_of,
+                                       ", and the folder lacks ", NamesText(absent)));
+  }
+  return index;
+}
 
-Index ReadDirectory(const Path& directory, const OpenOptions& options) {
+Index ReadPreferredFiles(const Path& directory, const OpenOptions& options) {
   FileNames names = ListFileNames(directory);
-  const bool is_dcp = IsDcpDirectory(names);
+  const FormatRow* folder_format = FormatByFolder(names);
   // Hidden files are partial downloads and the like, or macOS's "._model.safetensors".
   std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
 
@@ -170,16 +147,32 @@ Index ReadDirectory(const Path& directory, const OpenOptions& options) {
     const Path index = directory / RequireOneCandidate(directory, indexes);
     return ReadFileAndItsParts(File::Open(index), options);
   }
-  if (is_dcp) return ReadDcp(directory, options);
+  if (folder_format != nullptr) return folder_format->read_folder(directory, options);
 
-  auto [kind, files] = FindWeightFiles(directory, names);
-  if (files.empty()) RefuseDirectoryWithoutWeights(directory);
+  auto [format, files] = FindCandidates(directory, names, options);
+  if (files.empty()) RefuseDirectoryWithoutWeights(directory, names, options);
+  RefuseTensorParallelRanks(directory, files);
   DropLaterShards(files);
   const std::string& name = RequireOneCandidate(directory, files);
   const std::optional<NumberedName> shard = ParseNumberedName(name);
-  if (shard && kind != WeightsKind::kGguf) return ReadNumberedShards(directory, *shard, options);
-  if (shard && shard->count > 1) return ReadGgufSplit(directory, directory, *shard, options);
-  return ReadFileAndItsParts(File::Open(directory / name), options);
+  if (shard && format->read_numbered == nullptr)
+    return ReadNumberedShards(directory, *shard, options);
+  if (shard && shard->count > 1)
+    return format->read_numbered(directory, directory, *shard, options);
+  return ReadOnlyFile(directory / name, options);
+}
+
+}  // namespace
+
+Index ReadDirectory(const Path& directory, const OpenOptions& options) {
+  Index index = ReadPreferredFiles(directory, options);
+  std::vector<Path> opened;
+  for (const FilePtr& file : index.artifact.files) opened.push_back(file->path());
+  for (const FilePtr& file : index.artifact.side_files) opened.push_back(file->path());
+  for (WeightFile& file : FindWeightFiles(directory, opened, options)) {
+    index.artifact.unopened.push_back(std::move(file.name));
+  }
+  return index;
 }
 
 }  // namespace ckptest::detail

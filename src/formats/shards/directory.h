@@ -5,8 +5,8 @@
 
 namespace ckptest::detail {
 
-// An index comes first, then DCP, safetensors, GGUF, PyTorch and NumPy files. Throws ArtifactError
-// if there is none, or a tie within the first kind found.
+// An index comes first, then the formats in the order of their table. Throws ArtifactError if there
+// is none, or a tie within the first format found. The other weight files are recorded as unopened.
 Index ReadDirectory(const Path& directory, const OpenOptions& options);
 
 }  // namespace ckptest::detail

@@ -1,11 +1,9 @@
 // Hugging Face's index: {"metadata": {"total_size": n}, "weight_map": {tensor: shard}}. Nothing in
 // the format makes it agree with the shards, so this file checks that it does.
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
-#include <tuple>
 #include <unordered_set>
 #include <utility>
 
@@ -13,9 +11,10 @@
 #include "formats/limits.h"
 #include "formats/non_checkpoints.h"
 #include "formats/shards/shards.h"
+#include "formats/shards/total_size.h"
 #include "io/store.h"
+#include "tensor/extras.h"
 #include "text/findings.h"
-#include "text/json.h"
 #include "text/names.h"
 #include "text/text.h"
 
@@ -92,7 +91,7 @@ std::vector<std::string> HeldButNotIndexed(const std::vector<std::string>& index
                                            const Index& shard) {
   std::vector<std::string> unlisted;
   for (const StoredTensor& tensor : shard.tensors) {
-    if (!std::binary_search(indexed.begin(), indexed.end(), tensor.name)) {
+    if (!IsExtra(tensor.data) && !std::binary_search(indexed.begin(), indexed.end(), tensor.name)) {
       unlisted.push_back(tensor.name);
     }
   }
@@ -125,37 +124,22 @@ std::vector<std::string> CompareIndexWithShards(const Path& path, const ShardInd
                                Count(stale), " of ", Count(std::ssize(shards), "shard"), lines));
 }
 
-// The tensors' bytes, then the other sums that Hugging Face's writers have recorded: they count
-// tied tensors once, and older ones count a bool as one bit. Empty if a size is unknown.
-std::vector<double> PlausibleTotalSizes(const std::vector<StoredTensor>& tensors) {
-  double all = 0, tied = 0, bools = 0;
-  std::set<std::tuple<const File*, std::int64_t, std::int64_t>> places;
-  for (const StoredTensor& tensor : tensors) {
-    const TensorData& data = tensor.data;
-    if (!data.bytes) return {};
-    const auto size = static_cast<double>(data.bytes->size());
-    all += size;
-    if (data.dtype == DType::kBOOL) bools += size;
-    if (data.origin && data.origin->offset &&
-        !places.emplace(data.origin->file.get(), *data.origin->offset, data.bytes->size()).second) {
-      tied += size;
-    }
-  }
-  return {all, all - tied, all - bools * 7 / 8, all - tied - bools * 7 / 8};
-}
-
-std::optional<std::string> TotalSizeFlaw(const nlohmann::json& metadata,
-                                         const std::vector<StoredTensor>& tensors) {
-  const auto recorded = metadata.find("total_size");
-  if (recorded == metadata.end() || recorded->is_null()) return std::nullopt;
-  const std::vector<double> totals = PlausibleTotalSizes(tensors);
-  const auto agrees = [&](double total) {
-    if (recorded->is_number()) return std::abs(recorded->get<double>() - total) < 1;
-    return *recorded == std::to_string(std::llround(total));
+// An index that lost a shard's entries along with the shard agrees with what is left.
+std::optional<std::string> UnindexedNumberFlaw(const Path& folder, const ShardIndexFile& index) {
+  const auto is_there = [&](const std::string& name) {
+    return index.tensors_of_shard.contains(name) || !IsAbsent(folder / name);
   };
-  if (totals.empty() || std::any_of(totals.begin(), totals.end(), agrees)) return std::nullopt;
-  return Cat("the index's total_size is ", BriefJson(*recorded), ", but the tensors take ",
-             std::llround(totals.front()), " bytes");
+  std::set<std::pair<std::string, std::string>> sets;
+  for (const auto& [name, tensors] : index.tensors_of_shard) {
+    const std::optional<NumberedName> shard = ParseNumberedName(name);
+    if (!shard || !sets.emplace(shard->prefix, shard->suffix).second) continue;
+    std::vector<std::string> absent = shard->WholeSet(is_there);
+    std::erase_if(absent, is_there);
+    if (absent.empty()) continue;
+    return Cat("the shards' names count ", Count(shard->count, "file"),
+               ", but neither the index nor the folder has ", NamesText(absent));
+  }
+  return std::nullopt;
 }
 
 // transformers loads model.safetensors, if there is one, and never looks at the index.
@@ -189,7 +173,8 @@ Index ReadShardIndex(const FilePtr& file, const OpenOptions& options) {
   artifact.flaws.insert(artifact.flaws.end(), unlisted.begin(), unlisted.end());
   NoteStrayShards(path.parent_path(), names, artifact);
   for (const auto& flaw :
-       {UnshardedRivalFlaw(path, listed), TotalSizeFlaw(listed.metadata, index.tensors)}) {
+       {UnshardedRivalFlaw(path, listed), UnindexedNumberFlaw(path.parent_path(), listed),
+        TotalSizeFlaw(listed.metadata, index)}) {
     if (flaw) artifact.flaws.push_back(*flaw);
   }
   artifact.metadata = [of_shards = std::move(artifact.metadata), own = std::move(listed.metadata)] {

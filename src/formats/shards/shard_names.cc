@@ -20,14 +20,22 @@ std::optional<std::int64_t> ParseShardNumber(std::string_view digits) {
 
 }  // namespace
 
+std::string NumberedName::Sibling(std::int64_t other) const {
+  const std::string plain = std::to_string(other);
+  const std::string zeros(std::max<std::int64_t>(digits - std::ssize(plain), 0), '0');
+  return Cat(prefix, zeros, plain, suffix);
+}
+
 std::vector<std::string> NumberedName::Siblings(std::int64_t first, std::int64_t last) const {
   std::vector<std::string> names;
-  for (std::int64_t i = first; i <= last; ++i) {
-    const std::string plain = std::to_string(i);
-    const std::string zeros(std::max<std::int64_t>(digits - std::ssize(plain), 0), '0');
-    names.push_back(Cat(prefix, zeros, plain, suffix));
-  }
+  for (std::int64_t i = first; i <= last; ++i) names.push_back(Sibling(i));
   return names;
+}
+
+std::vector<std::string> NumberedName::WholeSet(
+    const std::function<bool(const std::string&)>& is_there) const {
+  if (!is_there(Sibling(0))) return Siblings(1, count);
+  return Siblings(0, is_there(Sibling(count)) ? count : count - 1);
 }
 
 std::optional<NumberedName> ParseNumberedName(std::string_view name) {

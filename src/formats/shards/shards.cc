@@ -12,9 +12,11 @@
 #include "formats/limits.h"
 #include "io/parallel.h"
 #include "io/store.h"
+#include "text/errors.h"
 #include "text/findings.h"
 #include "text/names.h"
 #include "text/text.h"
+#include "text/voice.h"
 
 namespace ckptest::detail {
 namespace {
@@ -24,27 +26,26 @@ constexpr std::size_t kMostAbsentShardLines = 20;
 
 struct ShardProblem {
   bool absent = false;
-  std::string cause;
+  Wording cause = {};  // Null if the shard is sound.
 };
 
-void RefuseBadShards(const Path& path, const std::vector<std::string>& names,
-                     const std::vector<ShardProblem>& problems) {
+bool IsBadShard(const ShardProblem& problem) { return problem.cause != nullptr; }
+
+std::string BadShardsText(const std::vector<std::string>& names,
+                          const std::vector<ShardProblem>& problems, Voice voice) {
   std::vector<std::string> absent;
   for (std::size_t i = 0; i < names.size(); ++i) {
     if (problems[i].absent) absent.push_back(names[i]);
   }
   const bool fold = absent.size() > kMostAbsentShardLines;
   std::string lines = fold ? ListNames("absent", absent) : "";
-  std::int64_t bad = 0;
   for (std::size_t i = 0; i < names.size(); ++i) {
-    if (problems[i].cause.empty()) continue;
-    ++bad;
-    if (!fold || !problems[i].absent)
-      lines += Line(Cat(NameText(names[i]), ": ", problems[i].cause));
+    const ShardProblem& problem = problems[i];
+    if (!problem.cause || (fold && problem.absent)) continue;
+    lines += Line(Cat(NameText(names[i]), ": ", problem.cause(voice)));
   }
-  if (bad == 0) return;
-  ThrowArtifactError(
-      path, Cat(Count(bad), " of ", Count(std::ssize(names), "shard"), " cannot be read", lines));
+  return Cat(Count(std::count_if(problems.begin(), problems.end(), IsBadShard)), " of ",
+             Count(std::ssize(names), "shard"), " cannot be read", lines);
 }
 
 template <class T>
@@ -95,7 +96,7 @@ std::vector<Index> ReadShards(const Path& path, const Path& folder,
   ParallelFor(names.size(), [&](std::size_t i, int) {
     const Path shard_path = folder / names[i];
     if (IsAbsent(shard_path)) {
-      problems[i] = {true, "absent"};
+      problems[i] = {true, [](Voice) { return "absent"; }};
       return;
     }
     try {
@@ -104,12 +105,17 @@ std::vector<Index> ReadShards(const Path& path, const Path& folder,
     } catch (const IoError&) {
       throw;
     } catch (const ArtifactError& error) {
-      problems[i].cause = CauseOf(error, Voice::kCpp);
+      problems[i].cause = [in_cpp = CauseOf(error, Voice::kCpp),
+                           in_command = CauseOf(error, Voice::kCommand)](Voice voice) {
+        return Say(voice, in_cpp, in_command);
+      };
     }
     RequireWithinLimit(path, "the tensor count of the shards read so far",
                        tensors += shards[i].tensors.size(), options, kMaxTensors);
   });
-  RefuseBadShards(path, names, problems);
+  if (std::any_of(problems.begin(), problems.end(), IsBadShard)) {
+    ThrowArtifactError(path, [&](Voice voice) { return BadShardsText(names, problems, voice); });
+  }
   return shards;
 }
 
@@ -158,11 +164,15 @@ void NoteStrayShards(const Path& folder, const std::vector<std::string>& names,
 
 Index ReadNumberedShards(const Path& folder, const NumberedName& shard,
                          const OpenOptions& options) {
-  // Some writers count from 0, and then stop either at the count or just before it.
-  const auto is_there = [&](std::int64_t i) { return !IsAbsent(folder / shard.Siblings(i, i)[0]); };
-  const bool from_zero = is_there(0);
-  const std::vector<std::string> names =
-      shard.Siblings(from_zero ? 0 : 1, shard.count - (from_zero && !is_there(shard.count)));
+  const auto is_there = [&](const std::string& name) { return !IsAbsent(folder / name); };
+  const std::vector<std::string> names = shard.WholeSet(is_there);
+  if (names.size() > 1 && !is_there(names.back()) && !is_there(shard.Sibling(0)) &&
+      std::all_of(names.begin(), names.end() - 1, is_there)) {
+    ThrowArtifactError(
+        folder, Cat("1 of ", Count(std::ssize(names), "shard"), " cannot be read",
+                    Line(Cat(NameText(names.back()), ": absent (or ", NameText(shard.Sibling(0)),
+                             " is, if they are counted from 0)"))));
+  }
   Index index = JoinShards(folder, ReadShards(folder, folder, names, options));
   NoteStrayShards(folder, names, index.artifact);
   return index;

@@ -125,7 +125,8 @@ def save_gguf(
     writer = gguf.GGUFWriter(path, "llama", endianess=order)
     add_keys(writer)
     for name, (array, kind) in tensors.items():
-        writer.add_tensor(name, array, raw_dtype=kind)
+        # The writer may swap bytes in place.
+        writer.add_tensor(name, array.copy(), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -139,9 +140,13 @@ def add_every_kind_of_key(writer: gguf.GGUFWriter) -> None:
     writer.add_float32("test.f32", 0.15625)
     writer.add_float64("test.f64", 0.1)
     writer.add_bool("test.bool", True)
-    writer.add_array("test.nested", [[1, 2], [3]])
     writer.add_token_list(["<s>", "größe", "层"])
     writer.add_token_scores([0.5, -1.0, 2.0])
+
+
+def add_nested_array(writer: gguf.GGUFWriter) -> None:
+    """gguf writes this, and libggml refuses it."""
+    writer.add_array("test.nested", [[1, 2], [3]])
 
 
 def random_blocks(kind: Type, scale_offsets: list[int], rng: np.random.Generator) -> Array:
@@ -184,6 +189,9 @@ def write_gguf(folder: Path, layers: dict[str, torch.Tensor]) -> None:
     write_expected(folder / "plain.gguf", records)
     save_gguf(folder / "big_endian.gguf", plain, add_every_kind_of_key, gguf.GGUFEndian.BIG)
     save_gguf(folder / "aligned.gguf", plain, lambda writer: writer.add_custom_alignment(128))
+    one: dict[str, tuple[Array, Type | None]] = {"w": (np.ones(8, "f4"), None)}
+    for name, order in (("nested", "LITTLE"), ("nested_big_endian", "BIG")):
+        save_gguf(folder / f"{name}.gguf", one, add_nested_array, gguf.GGUFEndian[order])
     write_quantised(folder, rng)
 
     whole = folder / "layers.gguf"

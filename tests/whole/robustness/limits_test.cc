@@ -57,7 +57,7 @@ TEST(Limits, HoldInEveryFormat) {
     ExpectRefusalNaming(path, kRankLimit, 1);
   }
   for (const char* nested : {"safetensors/layers.safetensors", "safetensors/sharded",
-                             "gguf/plain.gguf", "pytorch/protocol_2.pt"}) {
+                             "gguf/nested.gguf", "pytorch/protocol_2.pt"}) {
     ExpectRefusalNaming(DataPath(nested), kNestingLimit, 1);
   }
   ExpectRefusalNaming(DataPath("numpy/deflated.npz"), kExpansionLimit, 1);
