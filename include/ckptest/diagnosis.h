@@ -15,7 +15,7 @@ enum class Cause {
   kUnknown,
   kTransposed,     // Whether or not the shape shows it.
   kRopePermuted,   // Each head's rows in halves against interleaved pairs.
-  kRowsRegrouped,  // The parts of a fused matrix in another order.
+  kRowsRegrouped,  // Blocks of rows, experts, or the parts of a fused matrix in another order.
   kSwapped,        // The values of another tensor.
   kScaled,
   kShifted,
@@ -23,6 +23,7 @@ enum class Cause {
   kReinterpreted,  // The bits of one type read as another.
   kZeroed,         // Wholly, or in one run.
   kLocalDamage,    // One run of garbage.
+  kClamped,        // Cut off at the ends of a type's range.
 };
 
 // "unknown", "transposed", "rope-permuted", "local-damage", ...
@@ -34,9 +35,10 @@ struct Diagnosis {
   std::string detail;  // What happened, and the error that remains once it is undone.
 };
 
-// States a cause only if undoing it removes most of the error and leaves cos at 0.9 or more. Noise,
-// training and quantisation give kUnknown with no detail, and so do equal tensors. Throws
-// UsageError unless both checkpoints have `name`.
+// States a cause only if undoing it removes most of the error and leaves cos at 0.9 or more. Of
+// several, it states the one that leaves the least error. Noise, training and quantisation give
+// kUnknown with no detail, and so do equal tensors. Throws UsageError unless both checkpoints have
+// `name`.
 Diagnosis Diagnose(const Checkpoint& actual, const Checkpoint& reference, std::string_view name);
 
 }  // namespace ckptest

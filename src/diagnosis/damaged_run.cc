@@ -140,7 +140,8 @@ class RunSearch {
   }
 
   // Noise has its loud spots too: its own outliers, and the block in which a quantiser meets one.
-  bool StandsOut(const DamagedRun& run, const PairSums& rest) {
+  bool StandsOut(const DamagedRun& run) {
+    const PairSums& rest = run.rest;
     const PairSums& inside = run.inside;
     if (!inside.finite() || rest.diff_squares == 0) return true;
     const WideFloat noise = rest.diff_squares / rest.count;
@@ -161,9 +162,10 @@ class RunSearch {
     if (run.inside.diff_squares < needed || run.inside.actual_nonfinite < total_.actual_nonfinite) {
       return std::nullopt;
     }
-    const PairSums rest = MeasureRest(run);
-    run.rest = rest.distance();
-    if (rest.count == 0 || !IsRecognisable(run.rest) || !StandsOut(run, rest)) return std::nullopt;
+    run.rest = MeasureRest(run);
+    if (run.rest.count == 0 || !IsRecognisable(run.rest.distance()) || !StandsOut(run)) {
+      return std::nullopt;
+    }
     return run;
   }
 
@@ -201,7 +203,7 @@ std::string RunText(std::string_view what, const Tensor& tensor, const DamagedRu
       stretch.length() == 1 ? Cat(" at ", place(stretch.begin))
                             : Cat(" from ", place(stretch.begin), " to ", place(stretch.end - 1));
   return Cat(what, where, ", ", Count(stretch.length(), "value"), FileRangeText(tensor, stretch),
-             "; elsewhere, ", RemainderText(run.rest, run.rest_sampled));
+             "; elsewhere, ", RemainderText(run.rest.distance(), run.rest_sampled));
 }
 
 }  // namespace ckptest::detail

@@ -15,7 +15,7 @@ class Inquiry;
 struct DamagedRun {
   Stretch stretch;
   PairSums inside = {};
-  Distance rest = {};  // Of the tensor without the stretch.
+  PairSums rest = {};  // Of the tensor without the stretch.
   bool rest_sampled = false;
 
   bool zeroed() const;

@@ -1,44 +1,43 @@
 #include "diagnosis/diagnose.h"
 
-#include <array>
-#include <cstddef>
 #include <ostream>
 
 #include "diagnosis/causes.h"
+#include "io/read_watch.h"
 
 namespace ckptest {
 namespace detail {
 namespace {
 
-// The first to answer wins, so a cause comes before any vaguer one that also fits it. A swap comes
-// last: it needs the other tensors, and a diagnosis without them should otherwise be the same.
-constexpr std::array kCauseFinders = {FindAllZeroed,    FindReinterpreted, FindNarrowed,
-                                      FindShifted,      FindScaled,        FindTransposed,
-                                      FindRopePermuted, FindRowsRegrouped, FindScaledRows,
-                                      FindZeroedRun,    FindLocalDamage,   FindSwapped};
+Diagnosis TryEveryCause(const Suspect& suspect) {
+  Inquiry inquiry(suspect);
+  if (inquiry.sums().reference_nonfinite > 0) return {};
+  if (inquiry.misshapen()) {
+    TryTransposed(inquiry);
+  } else if (inquiry.worst().position >= 0) {
+    // Zeros would also fit an offset, or an underflow.
+    if (inquiry.all_zero()) TryZeroed(inquiry);
+    for (const CauseRow& row : kCauses) {
+      if (!inquiry.settled()) row.attempt(inquiry);
+    }
+  }
+  return inquiry.best() ? inquiry.best()->diagnosis : Diagnosis{};
+}
 
 }  // namespace
 
 Diagnosis DiagnoseSuspect(const Suspect& suspect) {
   if (suspect.actual.size() != suspect.reference.size() || suspect.actual.size() == 0) return {};
-  Inquiry inquiry(suspect);
-  if (inquiry.sums().reference_nonfinite > 0) return {};
-  if (inquiry.misshapen()) return FindTransposed(inquiry).value_or(Diagnosis{});
-  if (inquiry.worst().position < 0) return {};
-  for (const auto find : kCauseFinders) {
-    if (std::optional<Diagnosis> found = find(inquiry)) return *found;
-  }
-  return {};
+  return WatchingReads([&] { return TryEveryCause(suspect); });
 }
 
 }  // namespace detail
 
 std::string_view Name(Cause cause) {
-  constexpr std::array<std::string_view, 11> kNames = {
-      "unknown", "transposed", "rope-permuted", "rows-regrouped", "swapped",     "scaled",
-      "shifted", "narrowed",   "reinterpreted", "zeroed",         "local-damage"};
-  const auto index = static_cast<std::size_t>(cause);
-  return kNames[index < kNames.size() ? index : 0];
+  for (const detail::CauseRow& row : detail::kCauses) {
+    if (row.cause == cause) return row.name;
+  }
+  return "unknown";
 }
 
 std::ostream& operator<<(std::ostream& out, Cause cause) { return out << Name(cause); }

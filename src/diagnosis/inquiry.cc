@@ -1,6 +1,7 @@
 #include "diagnosis/inquiry.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "text/text.h"
 
@@ -58,8 +59,17 @@ const Sample& Inquiry::Proof() {
   return *proof_;
 }
 
+const Sample& Inquiry::TiledProof() {
+  if (!tiled_proof_) tiled_proof_ = sampler_.At(TiledProofPositions());
+  return *tiled_proof_;
+}
+
 const std::optional<DamagedRun>& Inquiry::Run() {
-  if (!sought_run_) run_ = FindDamagedRun(*this);
+  if (best_) {
+    run_.reset();
+  } else if (!sought_run_) {
+    run_ = FindDamagedRun(*this);
+  }
   sought_run_ = true;
   return run_;
 }
@@ -91,14 +101,36 @@ bool Inquiry::Screen(const UndoValue& undo) {
   return on_worst.Promising() && TryOnSample(Glance(), undo).Promising();
 }
 
-std::optional<Diagnosis> Inquiry::Conclude(Cause cause, const std::string& what,
-                                           const Trial& trial) const {
-  if (!trial.Convincing()) return std::nullopt;
+void Inquiry::Conclude(Cause cause, const std::string& what, const Trial& trial,
+                       WideFloat squeeze) {
+  if (!trial.Convincing()) return;
   // If the sample is much sounder than the whole, something else is wrong where it did not look.
   const PairSums& seen = trial.before();
-  if (seen.diff_squares / seen.count < 0.6 * mean_square_error()) return std::nullopt;
-  const std::string remainder = RemainderText(trial.after().distance(), seen.count < size());
-  return Diagnosis{cause, Cat(what, "; undone, ", remainder)};
+  if (seen.diff_squares / seen.count < 0.6 * mean_square_error()) return;
+  Propose(cause, what, trial, squeeze);
+}
+
+void Inquiry::Propose(Cause cause, const std::string& what, const Trial& trial, WideFloat squeeze) {
+  const PairSums& left = trial.after();
+  const WideFloat rounding = 1e-12 * std::min(trial.before().diff_squares, left.reference_squares);
+  Propose({{cause, Cat(what, "; undone, ", RemainderText(left.distance(), left.count < size()))},
+           left.diff_squares / left.count * squeeze,
+           left.max_abs,
+           left.diff_squares <= rounding});
+}
+
+void Inquiry::Propose(Cause cause, std::string_view what, const DamagedRun& run) {
+  const PairSums& rest = run.rest;
+  Propose({{cause, RunText(what, suspect_.actual, run)},
+           rest.diff_squares / rest.count,
+           rest.max_abs,
+           rest.diff_squares == 0});
+}
+
+void Inquiry::Propose(Explanation explanation) {
+  if (!best_ || LeavesLessError(explanation.mean_square_left, best_->mean_square_left)) {
+    best_ = std::move(explanation);
+  }
 }
 
 }  // namespace ckptest::detail

@@ -16,16 +16,16 @@ bool LooksTrained(const Shape& shape, const DamagedRun& run) {
 
 }  // namespace
 
-std::optional<Diagnosis> FindLocalDamage(Inquiry& inquiry) {
+void TryLocalDamage(Inquiry& inquiry) {
   constexpr std::int64_t kFewestValues = 16;  // In fewer, any change is local.
   const Tensor& actual = inquiry.suspect().actual;
   const std::optional<DamagedRun>& run = inquiry.Run();
-  if (!run) return std::nullopt;
+  if (!run) return;
   if (run->inside.finite() &&
       (inquiry.size() < kFewestValues || LooksTrained(actual.shape(), *run))) {
-    return std::nullopt;
+    return;
   }
-  return Diagnosis{Cause::kLocalDamage, RunText("local damage", actual, *run)};
+  inquiry.Propose(Cause::kLocalDamage, "local damage", *run);
 }
 
 }  // namespace ckptest::detail

@@ -1,25 +1,12 @@
 // Values that passed through a 16-bit float on the way.
 #include <array>
-#include <bit>
 
 #include "diagnosis/causes.h"
-#include "dtypes/floats.h"
+#include "diagnosis/rounding.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
 namespace {
-
-double RoundedThrough(DType dtype, double value) {
-  std::array<std::byte, 8> bytes;
-  EncodeFloats(dtype, std::span(&value, 1), bytes.data());
-  Decode(dtype, bytes.data(), std::span(&value, 1));
-  return value;
-}
-
-double TruncatedToBF16(double value) {
-  const auto single = static_cast<float>(RoundedThrough(DType::kF32, value));
-  return std::bit_cast<float>(std::bit_cast<std::uint32_t>(single) & 0xFFFF0000);
-}
 
 struct Narrowing {
   std::string_view text;
@@ -35,13 +22,13 @@ constexpr std::array<Narrowing, 3> kNarrowings = {{
 }  // namespace
 
 // Lost bits cannot be put back, so the other side is narrowed too.
-std::optional<Diagnosis> FindNarrowed(Inquiry& inquiry) {
+void TryNarrowed(Inquiry& inquiry) {
   // Any small error in a few round numbers looks like this.
   constexpr std::int64_t kFewestValues = 16;
-  if (inquiry.size() < kFewestValues) return std::nullopt;
+  if (inquiry.size() < kFewestValues) return;
   const auto attempt = [&](const std::string& what, const UndoValue& undo) {
-    if (!inquiry.Screen(undo)) return std::optional<Diagnosis>();
-    return inquiry.Conclude(Cause::kNarrowed, what, TryOnSample(inquiry.Proof(), undo));
+    if (inquiry.settled() || !inquiry.Screen(undo)) return;
+    inquiry.Conclude(Cause::kNarrowed, what, TryOnSample(inquiry.Proof(), undo));
   };
   for (const Narrowing& narrowing : kNarrowings) {
     const auto narrow_reference = [&](ActualAndReference found) {
@@ -53,10 +40,9 @@ std::optional<Diagnosis> FindNarrowed(Inquiry& inquiry) {
       return found;
     };
     const std::string how = Cat(" narrowed through ", narrowing.text);
-    if (auto found = attempt(Cat("values were", how), narrow_reference)) return found;
-    if (auto found = attempt(Cat("the reference's values were", how), narrow_actual)) return found;
+    attempt(Cat("values were", how), narrow_reference);
+    attempt(Cat("the reference's values were", how), narrow_actual);
   }
-  return std::nullopt;
 }
 
 }  // namespace ckptest::detail

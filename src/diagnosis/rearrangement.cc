@@ -70,9 +70,7 @@ std::vector<Contender> ExplainAnchor(Inquiry& inquiry,
   std::vector<Contender> contenders;
   for (std::size_t i = 0; i < entrants.size(); ++i) {
     const auto& [contender, anchor] = entrants[i];
-    const WideFloat error = SquaredGap(anchor.actual.nearest(), anchor.reference.nearest());
-    if (SquaredGap(anchor.actual.nearest(), values[i]) <= error / 16)
-      contenders.push_back(contender);
+    if (ExplainsAnchor(anchor, values[i])) contenders.push_back(contender);
   }
   return contenders;
 }
@@ -215,24 +213,33 @@ bool MayBeRearranged(Inquiry& inquiry) {
   const WideFloat gap = SquaredGap(Sqrt(sums.actual_squares), Sqrt(sums.reference_squares));
   if (gap > kRemainingSquares * sums.diff_squares) return false;
   // Among more than a few values that moved, one lands far from the value that it replaces.
-  return inquiry.size() <= 256 || sums.max_abs >= TypicalSpread(inquiry.Glance().reference);
+  const WideFloat largest = inquiry.best() ? inquiry.best()->max_abs_left : sums.max_abs;
+  return inquiry.size() <= 256 || largest >= TypicalSpread(inquiry.Glance().reference);
 }
 
-std::optional<Diagnosis> FindRearrangement(Inquiry& inquiry, Cause cause,
-                                           const std::vector<Rearrangement>& candidates) {
+bool ExplainsAnchor(const ValuePair& anchor, double source) {
+  const double actual = anchor.actual.nearest();
+  return SquaredGap(actual, source) <= SquaredGap(actual, anchor.reference.nearest()) / 16;
+}
+
+void TryRearrangements(Inquiry& inquiry, Cause cause,
+                       const std::vector<Rearrangement>& candidates) {
   std::vector<Contender> contenders = ExplainAnchor(inquiry, candidates);
   PlayRound(inquiry, contenders, 2, 256);
   PlayRound(inquiry, contenders, 6, 64);
   PlayRound(inquiry, contenders, 32, 16);
   std::erase_if(contenders, [&](const Contender& each) { return FailsElsewhere(inquiry, each); });
-  if (contenders.empty()) return std::nullopt;
+  if (contenders.empty()) return;
+  ProveRearrangement(inquiry, cause, *PickWinner(inquiry, contenders).candidate,
+                     inquiry.TiledProof());
+}
 
-  const Contender& winner = PickWinner(inquiry, contenders);
-  const Undoing undoing =
-      UndoOnSample(inquiry, winner, inquiry.sampler().At(inquiry.TiledProofPositions()));
-  const Rearrangement& found = *winner.candidate;
-  const std::string where = undoing.everywhere ? "" : Cat("in some ", found.parts, ", ");
-  return inquiry.Conclude(cause, where + found.what, undoing.trial);
+void ProveRearrangement(Inquiry& inquiry, Cause cause, const Rearrangement& candidate,
+                        const Sample& sample) {
+  const int width = Info(inquiry.suspect().reference.dtype()).values_per_element();
+  const Undoing undoing = UndoOnSample(inquiry, {&candidate, width}, sample);
+  const std::string where = undoing.everywhere ? "" : Cat("in some ", candidate.parts, ", ");
+  inquiry.Conclude(cause, where + candidate.what, undoing.trial);
 }
 
 }  // namespace ckptest::detail

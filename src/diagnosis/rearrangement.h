@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,11 +39,18 @@ std::vector<SliceAxis> SliceAxes(const Shape& shape);
 
 std::vector<std::int64_t> DivisorsUpTo(std::int64_t number, std::int64_t limit);
 
-// Whether the error is such as moving values about could give. Ask before listing candidates.
+// Whether moving values about could give the error that is yet to be explained. Ask before listing
+// candidates.
 bool MayBeRearranged(Inquiry& inquiry);
 
-// Of candidates that fit equally well, the first wins.
-std::optional<Diagnosis> FindRearrangement(Inquiry& inquiry, Cause cause,
-                                           const std::vector<Rearrangement>& candidates);
+// Whether the reference's value `source` could be the one that was found at the anchor.
+bool ExplainsAnchor(const ValuePair& anchor, double source);
+
+// Proposes the candidate that fits best, if any does. Of those that fit equally well, the first.
+void TryRearrangements(Inquiry& inquiry, Cause cause, const std::vector<Rearrangement>& candidates);
+
+// The last step of that, for a candidate that was found in another way.
+void ProveRearrangement(Inquiry& inquiry, Cause cause, const Rearrangement& candidate,
+                        const Sample& sample);
 
 }  // namespace ckptest::detail

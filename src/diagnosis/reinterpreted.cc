@@ -41,7 +41,7 @@ std::set<DType> TypesBehind(const Tensor& tensor) {
 
 }  // namespace
 
-std::optional<Diagnosis> FindReinterpreted(Inquiry& inquiry) {
+void TryReinterpreted(Inquiry& inquiry) {
   for (const DType label : TypesBehind(inquiry.suspect().actual)) {
     for (const DType truth : TypesBehind(inquiry.suspect().reference)) {
       if (label == truth || Info(label).block_bytes != Info(truth).block_bytes) continue;
@@ -53,10 +53,10 @@ std::optional<Diagnosis> FindReinterpreted(Inquiry& inquiry) {
       // Over a narrow range of values, relabelling is much like a factor or an offset.
       if (trial.ReferenceIsFlat() && trial.after().distance().relerr > 0.005) continue;
       const std::string what = Cat(Name(truth), " bits are reinterpreted as ", Name(label));
-      if (auto found = inquiry.Conclude(Cause::kReinterpreted, what, trial)) return found;
+      inquiry.Conclude(Cause::kReinterpreted, what, trial,
+                       trial.before().actual_squares / trial.after().actual_squares);
     }
   }
-  return std::nullopt;
 }
 
 }  // namespace ckptest::detail

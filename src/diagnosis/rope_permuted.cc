@@ -54,12 +54,15 @@ Rearrangement RopePermutation(const SliceAxis& axis, std::int64_t head, std::int
 
 }  // namespace
 
-std::optional<Diagnosis> FindRopePermuted(Inquiry& inquiry) {
-  if (!MayBeRearranged(inquiry)) return std::nullopt;
+void TryRopePermuted(Inquiry& inquiry) {
+  if (!MayBeRearranged(inquiry)) return;
+  std::vector<SliceAxis> axes = SliceAxes(inquiry.suspect().reference.shape());
+  // Experts that are dealt out to two ranks in turn move as a head's rows do.
+  if (axes.size() > 2 && axes[0].extent > 1 && axes[1].extent > 1) axes.pop_back();
   std::vector<Rearrangement> candidates;
   for (const int fraction : {1, 2, 4}) {
     for (const RopeDirection& direction : kRopeDirections) {
-      for (const SliceAxis& axis : SliceAxes(inquiry.suspect().reference.shape())) {
+      for (const SliceAxis& axis : axes) {
         for (const std::int64_t head : DivisorsUpTo(axis.extent, kLargestHead)) {
           const std::int64_t rotary = head / fraction;
           if (head % (2 * fraction) != 0 || rotary < (fraction == 1 ? 4 : 8)) continue;
@@ -68,7 +71,7 @@ std::optional<Diagnosis> FindRopePermuted(Inquiry& inquiry) {
       }
     }
   }
-  return FindRearrangement(inquiry, Cause::kRopePermuted, candidates);
+  TryRearrangements(inquiry, Cause::kRopePermuted, candidates);
 }
 
 }  // namespace ckptest::detail

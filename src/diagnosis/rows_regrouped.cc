@@ -1,7 +1,13 @@
-// A fused matrix whose parts (q, k and v; gate and up) are laid out in another way.
+// A fused matrix whose parts (q, k and v; gate and up) are laid out in another way, or any equal
+// blocks of rows or experts in another order.
 #include <algorithm>
 #include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
 
+#include "diagnosis/block_order.h"
 #include "diagnosis/causes.h"
 #include "diagnosis/rearrangement.h"
 #include "text/text.h"
@@ -116,31 +122,97 @@ class Regroupings {
   std::vector<Rearrangement>& out_;
 };
 
-// One of the two must hold the worst value.
-void AddExchangedExperts(const SliceAxis& axis, std::int64_t worst_element,
-                         std::vector<Rearrangement>& out) {
-  const std::int64_t one = worst_element / axis.inner;
-  for (std::int64_t other = 0; other < std::min(axis.extent, kMostGroups); ++other) {
-    out.push_back(
-        axis.Moved(Cat(axis.noun, " are regrouped: ", std::min(one, other), " and ",
-                       std::max(one, other), " are exchanged"),
-                   [=](std::int64_t i) { return i == one || i == other ? one + other - i : i; }));
+// The order of `count` numbers from `first` on, once they are sorted as text.
+BlockOrder TextOrder(std::int64_t count, std::int64_t first) {
+  BlockOrder order = EveryPosition({0, count});
+  std::ranges::sort(order, {}, [&](std::int64_t block) { return Cat(block + first); });
+  return order;
+}
+
+// Whether `fine` is `order`, with each of its blocks cut into smaller ones.
+bool IsSameOrder(const BlockOrder& fine, const BlockOrder& order) {
+  const std::int64_t parts = std::ssize(fine) / std::ssize(order);
+  for (std::int64_t i = 0; i < std::ssize(fine); ++i) {
+    if (fine[i] != order[i / parts] * parts + i % parts) return false;
   }
+  return true;
+}
+
+BlockOrder InverseOrder(const BlockOrder& order) {
+  BlockOrder inverse(order.size());
+  for (std::int64_t i = 0; i < std::ssize(order); ++i) inverse[order[i]] = i;
+  return inverse;
+}
+
+// "0, 1, 10, 11, 12, 13, 14, 15, ..."
+std::string OrderText(const BlockOrder& order, std::int64_t first = 0) {
+  constexpr std::size_t kShown = 8;
+  std::vector<std::string> numbers;
+  for (std::size_t i = 0; i < std::min(order.size(), kShown); ++i)
+    numbers.push_back(Cat(order[i] + first));
+  return Cat(Join(numbers, ", "), order.size() > kShown ? ", ..." : "");
+}
+
+std::string ReorderingText(const SliceAxis& axis, const BlockOrder& order) {
+  const auto blocks = [&](std::int64_t count) {
+    return count == axis.extent ? Cat("the ", Count(count))
+                                : Cat(Count(count), " blocks of ", Count(axis.extent / count));
+  };
+  for (const std::int64_t count : DivisorsUpTo(axis.extent, kMostBlocks)) {
+    if (count < 10 || count % std::ssize(order) != 0) continue;
+    for (const std::int64_t first : {0, 1}) {
+      const BlockOrder as_text = TextOrder(count, first);
+      const bool in_actual = IsSameOrder(as_text, order);
+      if (!in_actual && !IsSameOrder(as_text, InverseOrder(order))) continue;
+      return Cat(in_actual ? "" : "in the reference, ", blocks(count),
+                 " are in the order of numbers sorted as text (", OrderText(as_text, first), ")");
+    }
+  }
+  const std::int64_t count = std::ssize(order);
+  std::vector<std::int64_t> moved = EveryPosition({0, count});
+  std::erase_if(moved, [&](std::int64_t block) { return order[block] == block; });
+  if (moved.size() == 2) {
+    return Cat(count == axis.extent ? "" : Cat("of ", blocks(count), ", "), moved[0], " and ",
+               moved[1], " are exchanged");
+  }
+  return Cat(blocks(count), " are in another order (", OrderText(order), "), with ",
+             Count(std::ssize(moved)), " out of place");
+}
+
+void TryBlockOrder(Inquiry& inquiry, const SliceAxis& axis) {
+  if (inquiry.settled() || !MayBeRearranged(inquiry)) return;
+  const std::optional<BlockOrder> order = FindBlockOrder(inquiry, axis);
+  if (!order) return;
+  const AxisBlocks blocks(inquiry, axis, std::ssize(*order));
+  const std::int64_t length = axis.extent / blocks.count();
+  const Rearrangement reordering =
+      axis.Moved(Cat(axis.noun, " are regrouped: ", ReorderingText(axis, *order)),
+                 [&](std::int64_t i) { return (*order)[i / length] * length + i % length; });
+  // A rival is met on the values that it was judged on. Otherwise every block is sampled alike, so
+  // that two among hundreds get their share.
+  const std::int64_t from_each = std::max<std::int64_t>(inquiry.ProofSize() / blocks.count(), 64);
+  ProveRearrangement(
+      inquiry, Cause::kRowsRegrouped, reordering,
+      inquiry.best()
+          ? inquiry.TiledProof()
+          : inquiry.sampler().At(blocks.InEach(SpreadRuns({0, blocks.values()}, from_each, 8))));
 }
 
 }  // namespace
 
-std::optional<Diagnosis> FindRowsRegrouped(Inquiry& inquiry) {
-  if (!MayBeRearranged(inquiry)) return std::nullopt;
-  const Tensor& reference = inquiry.suspect().reference;
-  const std::vector<SliceAxis> axes = SliceAxes(reference.shape());
-  std::vector<Rearrangement> candidates;
+void TryRowsRegrouped(Inquiry& inquiry) {
+  if (!MayBeRearranged(inquiry)) return;
+  const std::vector<SliceAxis> axes = SliceAxes(inquiry.suspect().reference.shape());
+  // The slices of a stack are more often experts than the parts of a fused matrix.
   if (axes.size() > 2) {
-    const int width = Info(reference.dtype()).values_per_element();
-    AddExchangedExperts(axes.back(), inquiry.worst().position / width, candidates);
+    TryBlockOrder(inquiry, axes.back());
+    if (inquiry.best() && inquiry.best()->diagnosis.cause == Cause::kRowsRegrouped) return;
   }
+  std::vector<Rearrangement> candidates;
   for (const SliceAxis& axis : axes) Regroupings(axis, candidates).AddAll();
-  return FindRearrangement(inquiry, Cause::kRowsRegrouped, candidates);
+  TryRearrangements(inquiry, Cause::kRowsRegrouped, candidates);
+  for (std::size_t i = 0; i < std::min<std::size_t>(axes.size(), 2); ++i)
+    TryBlockOrder(inquiry, axes[i]);
 }
 
 }  // namespace ckptest::detail

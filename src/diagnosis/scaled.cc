@@ -27,7 +27,7 @@ Trial TryFactor(const Sample& sample, double factor) {
 }
 
 bool IsTrulyScaled(const Trial& trial, double factor) {
-  if (!trial.OutweighsDrift()) return false;
+  if (!OutweighsDrift(trial.before(), trial.after())) return false;
   if (trial.KeepsPattern()) return true;
   // With no pattern to go by, only an exact fit or a factor beyond any training will do.
   return trial.ReferenceIsFlat() && trial.after().count >= 8 &&
@@ -39,29 +39,34 @@ std::string FactorText(double factor) {
   return std::abs(factor) < 0.2 ? Cat(text, " (1/", Figure(1 / factor), ")") : text;
 }
 
-}  // namespace
-
-std::optional<Diagnosis> FindScaled(Inquiry& inquiry) {
-  if (!FactorMayExplain(inquiry.sums())) return std::nullopt;
+void TryScaledWhole(Inquiry& inquiry) {
+  if (!FactorMayExplain(inquiry.sums())) return;
   const double factor = BestFactor(SumsOf(inquiry.Proof()));
   const Trial trial = TryFactor(inquiry.Proof(), factor);
-  if (!IsTrulyScaled(trial, factor)) return std::nullopt;
-  return inquiry.Conclude(Cause::kScaled, Cat("values are ", FactorText(factor)), trial);
+  if (!IsTrulyScaled(trial, factor)) return;
+  inquiry.Conclude(Cause::kScaled, Cat("values are ", FactorText(factor)), trial, Square(factor));
 }
 
-std::optional<Diagnosis> FindScaledRows(Inquiry& inquiry) {
+void TryScaledRows(Inquiry& inquiry) {
   const Tensor& actual = inquiry.suspect().actual;
   const std::optional<DamagedRun>& run = inquiry.Run();
-  if (!run || actual.shape().size() < 2) return std::nullopt;
+  if (!run || actual.shape().size() < 2) return;
   // Anything shorter could as well be a damaged block scale.
-  if (run->stretch.length() <= 3 * actual.shape().back() / 2 + kMaxBlockValues) return std::nullopt;
-  if (!FactorMayExplain(run->inside)) return std::nullopt;
+  if (run->stretch.length() <= 3 * actual.shape().back() / 2 + kMaxBlockValues) return;
+  if (!FactorMayExplain(run->inside)) return;
 
   const Sample sample = inquiry.sampler().At(SpreadRuns(run->stretch, 4096, 16));
   const double factor = BestFactor(SumsOf(sample));
   const Trial trial = TryFactor(sample, factor);
-  if (!trial.Convincing() || !IsTrulyScaled(trial, factor)) return std::nullopt;
-  return Diagnosis{Cause::kScaled, RunText(FactorText(factor), actual, *run)};
+  if (!trial.Convincing() || !IsTrulyScaled(trial, factor)) return;
+  inquiry.Propose(Cause::kScaled, FactorText(factor), *run);
+}
+
+}  // namespace
+
+void TryScaled(Inquiry& inquiry) {
+  TryScaledWhole(inquiry);
+  TryScaledRows(inquiry);
 }
 
 }  // namespace ckptest::detail

@@ -20,20 +20,12 @@ Trial TryOffset(const Sample& sample, double offset) {
   return TryOnSample(sample, undo, /*fitted=*/1);
 }
 
-// For values that are nearly constant, an offset and a factor do nearly the same.
-bool FactorFitsBetter(const Trial& trial, double margin) {
-  const PairSums& found = trial.before();
-  const WideFloat left_by_factor =
-      found.actual_squares - found.dot * found.dot / found.reference_squares;
-  return trial.after().diff_squares > 0 && left_by_factor < margin * trial.after().diff_squares;
-}
-
 }  // namespace
 
-std::optional<Diagnosis> FindShifted(Inquiry& inquiry) {
-  if (!inquiry.sums().finite()) return std::nullopt;
+void TryShifted(Inquiry& inquiry) {
+  if (!inquiry.sums().finite()) return;
   const double glimpsed = MeanOffset(inquiry.Glance());
-  if (Square(glimpsed) < inquiry.mean_square_error() / 2) return std::nullopt;
+  if (Square(glimpsed) < inquiry.mean_square_error() / 2) return;
 
   const double offset = MeanOffset(inquiry.Proof());
   const Trial trial = TryOffset(inquiry.Proof(), offset);
@@ -41,11 +33,9 @@ std::optional<Diagnosis> FindShifted(Inquiry& inquiry) {
   const bool by_one = std::abs(std::abs(offset) - 1) < 0.1;
   const bool from_zero = inquiry.sums().reference_squares == 0;
   const bool recognised = trial.KeepsPattern() || from_zero || by_one;
-  if (!recognised || !trial.OutweighsDrift() || FactorFitsBetter(trial, by_one ? 0.8 : 1)) {
-    return std::nullopt;
-  }
-  return inquiry.Conclude(
-      Cause::kShifted, Cat("values are shifted by ", offset > 0 ? "+" : "", Figure(offset)), trial);
+  if (!recognised || !OutweighsDrift(trial.before(), trial.after())) return;
+  inquiry.Conclude(Cause::kShifted,
+                   Cat("values are shifted by ", offset > 0 ? "+" : "", Figure(offset)), trial);
 }
 
 }  // namespace ckptest::detail

@@ -101,13 +101,14 @@ bool IsMutual(Inquiry& inquiry, const Lookalike& other) {
 
 }  // namespace
 
-std::optional<Diagnosis> FindSwapped(Inquiry& inquiry) {
-  if (!inquiry.suspect().all_reference || !inquiry.sums().finite() || inquiry.size() < 4 ||
-      inquiry.Glance().size() == 0) {
-    return std::nullopt;
+void TrySwapped(Inquiry& inquiry) {
+  if (!inquiry.suspect().all_reference || !inquiry.sums().finite() ||
+      inquiry.size() < kFewestValuesToSwap || inquiry.Glance().size() == 0) {
+    return;
   }
-  // A tensor that resembles its own reference is seldom another one, and merits a shorter search.
-  const bool resembles = TryOnSample(inquiry.Glance(), std::identity()).KeepsPattern();
+  // A tensor that resembles its own reference, or that another cause fits, merits a shorter search.
+  const bool resembles =
+      inquiry.best() || TryOnSample(inquiry.Glance(), std::identity()).KeepsPattern();
   for (const Lookalike& other : FindLookalikes(inquiry, kSearchBudget / (resembles ? 100 : 1))) {
     if (!TryOtherReference(inquiry.Glance(), other.tensor).Promising()) continue;
     const Trial trial = TryOtherReference(inquiry.Proof(), other.tensor);
@@ -116,9 +117,9 @@ std::optional<Diagnosis> FindSwapped(Inquiry& inquiry) {
         IsMutual(inquiry, other)
             ? Cat("values are swapped with those of ", NameText(other.name))
             : Cat("values are those of ", NameText(other.name), ", swapped in or copied");
-    if (auto found = inquiry.Conclude(Cause::kSwapped, what, trial)) return found;
+    inquiry.Conclude(Cause::kSwapped, what, trial);
+    if (inquiry.settled()) return;
   }
-  return std::nullopt;
 }
 
 }  // namespace ckptest::detail

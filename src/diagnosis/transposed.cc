@@ -83,17 +83,17 @@ std::optional<Diagnosis> FindMovedUnitAxis(Inquiry& inquiry) {
 
 }  // namespace
 
-std::optional<Diagnosis> FindTransposed(Inquiry& inquiry) {
+void TryTransposed(Inquiry& inquiry) {
   const Shape actual = inquiry.suspect().actual.shape();
   const Shape reference = inquiry.suspect().reference.shape();
-  if (actual.size() < 2 || actual.size() != reference.size()) return std::nullopt;
+  if (actual.size() < 2 || actual.size() != reference.size()) return;
   if (inquiry.misshapen()) {
-    if (auto found = FindMovedUnitAxis(inquiry)) return found;
-    if (inquiry.sums().worst.position < 0 || !inquiry.sums().finite()) return std::nullopt;
+    if (auto found = FindMovedUnitAxis(inquiry)) return inquiry.Propose({*found});
+    if (inquiry.sums().worst.position < 0 || !inquiry.sums().finite()) return;
   } else if (!MayBeRearranged(inquiry)) {
-    return std::nullopt;
+    return;
   }
-  return FindRearrangement(inquiry, Cause::kTransposed, Transpositions(actual, reference));
+  TryRearrangements(inquiry, Cause::kTransposed, Transpositions(actual, reference));
 }
 
 }  // namespace ckptest::detail

@@ -26,10 +26,6 @@ PairSums SumsOf(const Sample& sample) {
   return sums;
 }
 
-bool IsRecognisable(const Distance& remaining) {
-  return remaining.cos >= 0.9 && remaining.relerr <= 0.5;
-}
-
 std::string RemainderText(const Distance& remaining, bool sampled) {
   return Cat("relerr is ", Figure(remaining.relerr, 2), sampled ? " on a sample" : "");
 }
@@ -44,21 +40,6 @@ void Trial::Add(ActualAndReference found, ActualAndReference undone) {
   reference_sum_ += undone.reference;
 }
 
-bool Trial::Promising() const {
-  if (!after_.finite()) return false;
-  return !before_.finite() || after_.diff_squares <= kRemainingSquares * before_.diff_squares;
-}
-
-bool Trial::Convincing() const {
-  const std::int64_t freedom = closer_ + farther_ - fitted_;
-  if (!Promising() || freedom <= 0 || closer_ < 2 * farther_) return false;
-  // A wrong guess shrinks n independent errors to a share s with a chance of about s to the n. The
-  // bar is high since one diagnosis makes thousands of guesses.
-  constexpr double kChance = 1e-9;
-  const WideFloat allowed = std::pow(kChance, 2.0 / freedom) * before_.diff_squares;
-  return (!before_.finite() || after_.diff_squares <= allowed) && IsRecognisable(after_.distance());
-}
-
 bool Trial::KeepsPattern() const {
   const WideFloat count = after_.count;
   const WideFloat actual = after_.actual_squares - actual_sum_ * actual_sum_ / count;
@@ -70,12 +51,6 @@ bool Trial::KeepsPattern() const {
 
 bool Trial::ReferenceIsFlat() const {
   return reference_sum_ * reference_sum_ >= 0.98 * after_.count * after_.reference_squares;
-}
-
-bool Trial::OutweighsDrift() const {
-  constexpr double kLargestDrift = 0.15;
-  return before_.distance().relerr > kLargestDrift ||
-         after_.diff_squares <= before_.diff_squares / 64;
 }
 
 Trial TryOnSample(const Sample& sample, const UndoValue& undo, int fitted) {

@@ -5,14 +5,12 @@
 #include <functional>
 #include <string>
 
+#include "diagnosis/confirmation.h"
 #include "diagnosis/sampler.h"
 #include "measure/pair_sums.h"
 #include "measure/wide_float.h"
 
 namespace ckptest::detail {
-
-// Undoing a cause may leave this share of the squared error, which is half of relerr.
-inline constexpr double kRemainingSquares = 0.25;
 
 struct ActualAndReference {
   double actual;
@@ -20,9 +18,6 @@ struct ActualAndReference {
 };
 
 PairSums SumsOf(const Sample& sample);
-
-// Whether what remains is still recognisably the reference: cos is 0.9 or more.
-bool IsRecognisable(const Distance& remaining);
 
 // "relerr is 0.071", and a caveat if that was measured on part of the tensor.
 std::string RemainderText(const Distance& remaining, bool sampled);
@@ -37,20 +32,16 @@ class Trial {
   const PairSums& before() const { return before_; }
   const PairSums& after() const { return after_; }
 
-  // Whether the error fell to half or less, with no regard to chance. This suits a first screening.
-  bool Promising() const;
-
-  // Whether it also fell for most values, and by more than chance allows in so few, and what
-  // remains is recognisable.
-  bool Convincing() const;
+  bool Promising() const { return RemovesMostError(before_, after_); }
+  bool HelpsMost() const { return closer_ >= 2 * farther_; }  // And not just a few outliers.
+  bool Convincing() const {
+    return HelpsMost() && Confirms(before_, after_, closer_ + farther_ - fitted_);
+  }
 
   // Cos says little of values that are nearly constant, such as a norm's weights. These two look at
   // how the values vary about their mean.
   bool KeepsPattern() const;
   bool ReferenceIsFlat() const;
-
-  // Training moves weights together by a few percent, so a small factor or offset must fit closely.
-  bool OutweighsDrift() const;
 
  private:
   int fitted_;

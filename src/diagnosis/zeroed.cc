@@ -1,20 +1,18 @@
 // A file of the right size in which some of the data was never written.
+#include <optional>
+#include <string>
+
 #include "diagnosis/causes.h"
-#include "text/text.h"
 
 namespace ckptest::detail {
 
-std::optional<Diagnosis> FindAllZeroed(Inquiry& inquiry) {
-  if (!inquiry.sums().finite() || inquiry.sums().actual_squares != 0) return std::nullopt;
-  const Tensor& actual = inquiry.suspect().actual;
-  return Diagnosis{Cause::kZeroed,
-                   Cat("the whole tensor is zeroed", FileRangeText(actual, {0, inquiry.size()}))};
-}
-
-std::optional<Diagnosis> FindZeroedRun(Inquiry& inquiry) {
-  const std::optional<DamagedRun>& run = inquiry.Run();
-  if (!run || !run->zeroed()) return std::nullopt;
-  return Diagnosis{Cause::kZeroed, RunText("zeroed", inquiry.suspect().actual, *run)};
+void TryZeroed(Inquiry& inquiry) {
+  if (inquiry.all_zero()) {
+    const std::string where = FileRangeText(inquiry.suspect().actual, {0, inquiry.size()});
+    inquiry.Propose({{Cause::kZeroed, "the whole tensor is zeroed" + where}});
+  } else if (const std::optional<DamagedRun>& run = inquiry.Run(); run && run->zeroed()) {
+    inquiry.Propose(Cause::kZeroed, "zeroed", *run);
+  }
 }
 
 }  // namespace ckptest::detail

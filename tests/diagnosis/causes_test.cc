@@ -1,5 +1,7 @@
 // Each cause is found, exactly and under 4-bit noise, and is put into words.
+#include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "ckptest/matchers/comparison.h"
 #include "support/diagnosing.h"
@@ -9,13 +11,6 @@ namespace ckptest::test {
 namespace {
 
 using ::testing::HasSubstr;
-
-void ExpectCause(const Tensor& actual, const Tensor& reference, Cause cause,
-                 const std::string& words) {
-  SCOPED_TRACE(::testing::PrintToString(reference));
-  EXPECT_THAT(DiagnosePair(actual, reference), Blames(cause, words));
-  EXPECT_THAT(DiagnosePair(AsQ4_0(actual), reference), Blames(cause, words)) << "under noise";
-}
 
 Tensor Relabelled(const Tensor& tensor, DType dtype) {
   return detail::MakeTensor({dtype, tensor.shape(), detail::BytesOf(tensor)});
@@ -197,6 +192,44 @@ TEST(Narrowed, ExplainsAnOverflow) {
   EXPECT_THAT(DiagnosePair(weights.Cast(DType::kF16), weights), Blames(Cause::kNarrowed, " F16"));
 }
 
+Tensor ClampedTo(double lowest, double highest, const Tensor& tensor) {
+  return tensor.Map([=](double value) { return std::clamp(value, lowest, highest); });
+}
+
+TEST(Clamped, NamesTheRange) {
+  const Tensor variances = Spliced(Plus(1, Gaussian({64}, 1)), 3, {9e4, 1, 2e5});
+  EXPECT_EQ(DiagnosePair(ClampedTo(-65504, 65504, variances), variances).detail,
+            "values are clamped to the range of F16, -65504 to 65504; undone, relerr is 0");
+  const auto expect = [](double lowest, double highest, const std::string& words) {
+    const Tensor wide = Gaussian({32, 64}, 2, DType::kF64, highest);
+    const Tensor clamped = ClampedTo(lowest, highest, wide);
+    EXPECT_THAT(DiagnosePair(clamped, wide), Blames(Cause::kClamped, words));
+  };
+  expect(-448, 448, "F8_E4M3, -448 to 448");
+  expect(-240, 240, "F8_E4M3FNUZ,");
+  expect(-57344, 57344, "F8_E5M2,");
+  expect(-6, 6, "F4,");
+  expect(-128, 127, "I8, -128 to 127");
+  expect(-127, 127, "I8, -127 to 127");
+  expect(0, 255, "U8, 0 to 255");
+  expect(-32768, 32767, "I16,");
+  expect(-0x1p31, 0x1p31 - 1, "I32, -2147483648 to 2147483647");
+}
+
+TEST(Clamped, WhateverItIsStoredAsAndHoweverFewWereCut) {
+  for (const Shape& shape : {Shape{64}, {96, 64}, {320, 256}}) {
+    for (const auto& [limit, dtype] : {std::pair{65504.0, DType::kF16}, {448.0, DType::kF8_E4M3}}) {
+      const Tensor weights = Spliced(Gaussian(shape, 1, DType::kF32, 1), 37, {-3 * limit});
+      const Tensor clamped = ClampedTo(-limit, limit, weights).Cast(dtype);
+      const std::string words = "range of " + std::string(Name(dtype)) + ",";
+      ExpectCause(clamped, weights, Cause::kClamped, words);
+      for (const DType stored : {DType::kF32, DType::kBF16}) {
+        EXPECT_THAT(DiagnosePair(clamped.Cast(stored), weights), Blames(Cause::kClamped, words));
+      }
+    }
+  }
+}
+
 TEST(Reinterpreted, NamesBothTypes) {
   const Tensor half = Gaussian({96, 64}, 1, DType::kF16);
   const Tensor brain = Gaussian({96, 64}, 2, DType::kBF16);
@@ -265,6 +298,32 @@ TEST(Diagnosis, SeesThroughQ4_K) {
               Blames(Cause::kRopePermuted, "head size 16"));
 }
 
+// Over a narrow range of values, a factor, an offset and relabelled bits do much the same.
+TEST(Diagnosis, PrefersTheCauseThatLeavesTheLeastError) {
+  for (const double level : {0.3, 1.0, 3.0, 8.0}) {
+    for (const double spread : {0.03, 0.2}) {
+      SCOPED_TRACE(::testing::Message() << level << " give or take a share of " << spread);
+      const Tensor norm = Plus(level, Gaussian({384}, 1, DType::kF32, level * spread));
+      for (const double factor : {0.25, 0.5, 2.0, 4.0}) {
+        EXPECT_THAT(DiagnosePair(factor * norm, norm), Blames(Cause::kScaled));
+        EXPECT_THAT(DiagnosePair((factor * norm).Cast(DType::kBF16), norm), Blames(Cause::kScaled));
+        EXPECT_THAT(DiagnosePair(Plus(factor * level, norm), norm), Blames(Cause::kShifted));
+      }
+      const Tensor brain = norm.Cast(DType::kBF16);
+      EXPECT_THAT(DiagnosePair(Relabelled(brain, DType::kF16), brain),
+                  Blames(Cause::kReinterpreted));
+    }
+  }
+  const Tensor weights = Gaussian({32, 64}, 1);
+  const Tensor other = 2 * weights + 0.2 * Gaussian({32, 64}, 2);
+  const Checkpoint reference({{"a", weights}, {"b", other}});
+  EXPECT_THAT(DiagnosePair(other, weights), Blames(Cause::kScaled));
+  EXPECT_THAT(Diagnose(reference.With("a", other), reference, "a"), Blames(Cause::kSwapped));
+  EXPECT_THAT(Diagnose(reference.With("a", 2 * weights), reference.With("b", 2 * weights), "a"),
+              Blames(Cause::kScaled))
+      << "of equals, the simpler";
+}
+
 TEST(Diagnosis, IsPartOfEveryFailedComparison) {
   const Tensor weights = Gaussian({256, 128}, 1);
   for (const Tensor& actual : {AsQ4_0(RopePermuted(weights, 64)), weights.Transposed(), 3 * weights,
@@ -281,6 +340,7 @@ TEST(Diagnosis, IsPartOfEveryFailedComparison) {
 TEST(Diagnosis, NamesItsCauses) {
   EXPECT_EQ(Name(Cause::kUnknown), "unknown");
   EXPECT_EQ(Name(Cause::kRowsRegrouped), "rows-regrouped");
+  EXPECT_EQ(Name(Cause::kClamped), "clamped");
   EXPECT_EQ(::testing::PrintToString(Cause::kLocalDamage), "local-damage");
 }
 

@@ -33,6 +33,32 @@ TEST(NoCause, ForNoiseAndTraining) {
   }
 }
 
+TEST(NoCause, ForNoiseAmongValuesNearATypesLimits) {
+  for (std::uint64_t seed = 0; seed < 90; seed += 3) {
+    SCOPED_TRACE(seed);
+    for (const double sigma : {2.5, 50.0, 150.0, 15000.0}) {
+      const Shape shape = {seed % 2 == 0 ? 1 : 16, 32};
+      const Tensor weights = Gaussian(shape, seed, DType::kF32, sigma);
+      const Tensor noise = Gaussian(shape, seed + 1, DType::kF32, sigma);
+      ExpectNoCause((weights + 0.3 * noise).Cast(DType::kBF16), weights, "fine-tuning");
+      ExpectNoCause(noise.Cast(DType::kF8_E5M2), weights, "retraining");
+      ExpectNoCause(AsQ4_0(weights), weights, "4-bit quantisation");
+    }
+  }
+}
+
+TEST(NoCause, WhenAValueOnlyHappensToBeAtALimit) {
+  const auto is_not_clamped = ::testing::Not(Blames(Cause::kClamped));
+  EXPECT_THAT(DiagnosePair(Tensor({}, {255}), Tensor({}, {300})), is_not_clamped);
+  const Tensor weights = Spliced(Gaussian({320, 256}, 1), 9, {1000});
+  EXPECT_THAT(DiagnosePair(Spliced(weights, 9, {6}), weights), is_not_clamped);
+  const Tensor cut = Spliced(weights, 9, {448});
+  EXPECT_THAT(DiagnosePair(cut + 200 * Gaussian({320, 256}, 2), weights), is_not_clamped);
+  EXPECT_THAT(DiagnosePair(Spliced(cut, 5000, std::vector(8, 400.0)), weights), is_not_clamped);
+  const Tensor rectified = weights.Map([](double value) { return std::max(value, 0.0); });
+  EXPECT_THAT(DiagnosePair(rectified, weights), is_not_clamped);
+}
+
 TEST(NoCause, ForALowRankMerge) {
   for (std::uint64_t seed = 0; seed < 30; seed += 3) {
     const Tensor weights = Gaussian({96, 64}, seed);
@@ -110,8 +136,8 @@ TEST(DiagnosisCost, IsSmallForNoiseOfAnySize) {
     const Tensor weights = Gaussian(shape, 1);
     const Tensor noise = Gaussian(shape, 2);
     EXPECT_LT(PassesToFail(weights + 0.01 * noise, weights), 1.05) << weights;
-    EXPECT_LT(PassesToFail(weights + 0.5 * noise, weights), 1.12) << weights;
-    EXPECT_LT(PassesToFail(noise, weights), 1.12) << weights;
+    EXPECT_LT(PassesToFail(weights + 0.5 * noise, weights), 1.16) << weights;
+    EXPECT_LT(PassesToFail(noise, weights), 1.16) << weights;
   }
 }
 

@@ -20,6 +20,14 @@ inline ::testing::Matcher<const Diagnosis&> Blames(Cause cause, const std::strin
       ::testing::Field("detail", &Diagnosis::detail, ::testing::HasSubstr(words)));
 }
 
+// Both as it is and under 4-bit noise.
+inline void ExpectCause(const Tensor& actual, const Tensor& reference, Cause cause,
+                        const std::string& words) {
+  SCOPED_TRACE(::testing::PrintToString(reference));
+  EXPECT_THAT(DiagnosePair(actual, reference), Blames(cause, words));
+  EXPECT_THAT(DiagnosePair(AsQ4_0(actual), reference), Blames(cause, words)) << "under noise";
+}
+
 inline Tensor Plus(double offset, const Tensor& tensor) {
   return tensor.Map([offset](double value) { return value + offset; });
 }

@@ -2,11 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <limits>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "checks/comparison/check.h"
+#include "ckptest/summary.h"
+#include "diagnosis/confirmation.h"
+#include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
 #include "measure/bounds.h"
 #include "tensor/data.h"
@@ -16,67 +21,99 @@
 namespace ckptest::detail {
 namespace {
 
-// Looking for a cause reads the tensor twice more.
+// Looking for a cause reads the tensor up to three times more.
 constexpr int kLockOffendersToDiagnose = 3;
 
-// As in Diagnose: undoing a cause must remove most of the error, and leave cos at 0.9 or more.
-std::optional<std::string> ConfirmedBySketch(std::string_view cause, const Sketch& undone,
-                                             const Sketch& locked, double relerr_before) {
-  const Distance left = EstimatedDistance(EstimatePair(undone, locked));
-  if (!(left.cos >= 0.9 && left.relerr < relerr_before / 3)) return std::nullopt;
-  return Cat(cause, "; undone, estimated relerr is ", Figure(left.relerr, 2));
-}
+// Tries causes on sketches, and keeps the confirmed one that leaves the least error.
+class SketchInquiry {
+ public:
+  // `before` is how far the tensor is from its lock.
+  SketchInquiry(const Tensor& tensor, const LockedTensor& locked, const PairSums& before)
+      : tensor_(tensor), locked_(locked), before_(before) {}
 
-std::optional<std::string> ScaledSinceLock(Sketch sketch, const LockOffender& offender,
-                                           const Distance& distance) {
-  const Sketch& locked = offender.pair.locked->sketch;
-  const float sign = distance.cos < 0 ? -1 : 1;
-  const auto factor = static_cast<double>(sign * sketch.full_norm() / locked.full_norm());
-  sketch.norm = locked.norm;
-  sketch.exponent = locked.exponent;
-  for (float& bucket : sketch.buckets) bucket *= sign;
-  return ConfirmedBySketch("scaled by " + FigureBeside(factor, 1), sketch, locked, distance.relerr);
-}
+  void TryTransposed() {
+    if (tensor_.shape().size() < 2 || tensor_.Transposed().shape() != locked_.shape) return;
+    if (cause_ && relerr_left_ < kSketchResolution) return;  // Spares a read.
+    Conclude("transposed", EstimatePair(SketchOf(tensor_.Transposed()), locked_.sketch));
+  }
 
-std::optional<std::string> SwappedSinceLock(const Sketch& sketch, const LockOffender& offender,
-                                            const LockData& lock, double relerr) {
-  std::size_t nearest = 0;
-  double least = std::numeric_limits<double>::infinity();
-  for (std::size_t i = 0; i < lock.names.size(); ++i) {
-    if (lock.tensors[i]->shape != offender.pair.shape) continue;
-    const double error = EstimatedDistance(EstimatePair(sketch, lock.tensors[i]->sketch)).relerr;
-    if (error < least) {
-      least = error;
+  void TryScaled(Sketch sketch) {
+    const float sign = before_.dot < 0 ? -1 : 1;
+    const auto factor = static_cast<double>(sign * sketch.full_norm() / locked_.sketch.full_norm());
+    sketch.norm = locked_.sketch.norm;
+    sketch.exponent = locked_.sketch.exponent;
+    for (float& bucket : sketch.buckets) bucket *= sign;
+    const PairSums after = EstimatePair(sketch, locked_.sketch);
+    if (!OutweighsDrift(before_, after)) return;
+    Conclude("scaled by " + FigureBeside(factor, 1), after, /*fitted=*/1);
+  }
+
+  void TrySwapped(const Sketch& sketch, const LockData& lock) {
+    // A few small integers, as in a mask or a list of sizes, are often equal by chance.
+    const DTypeKind kind = Info(tensor_.dtype()).kind;
+    const bool is_whole = kind == DTypeKind::kInteger || kind == DTypeKind::kBool;
+    if (tensor_.size() < (is_whole ? 16 : 1) * kFewestValuesToSwap) return;
+    std::size_t nearest = 0;
+    std::optional<PairSums> least;
+    for (std::size_t i = 0; i < lock.names.size(); ++i) {
+      if (lock.tensors[i]->shape != locked_.shape) continue;
+      const PairSums sums = EstimatePair(sketch, lock.tensors[i]->sketch);
+      if (!sums.finite() || (least && sums.diff_squares >= least->diff_squares)) continue;
+      least = sums;
       nearest = i;
     }
+    if (!least || !Confirms(before_, *least, Freedom())) return;
+    // Vectors, such as the weights of norms, are often alike by nature, and so are constants.
+    const Shape& shape = locked_.shape;
+    const bool is_vector = std::ssize(shape) - std::ranges::count(shape, 1) < 2;
+    if (is_vector && least->distance().relerr >= kSketchResolution) return;
+    if (const Summary values = Summarize(tensor_); values.min == values.max) return;
+    Conclude("it holds what was locked as " + NameText(lock.names[nearest]), *least);
   }
-  // Vectors, such as the weights of norms, are often alike by nature.
-  if (!(least < (offender.pair.shape.size() < 2 ? kSketchResolution : relerr))) return std::nullopt;
-  return ConfirmedBySketch("it holds what was locked as " + NameText(lock.names[nearest]), sketch,
-                           lock.tensors[nearest]->sketch, relerr);
-}
 
-std::optional<std::string> TransposedSinceLock(const Tensor& tensor, const LockedTensor& locked,
-                                               double relerr) {
-  if (tensor.shape().size() < 2 || tensor.Transposed().shape() != locked.shape) return std::nullopt;
-  return ConfirmedBySketch("transposed", SketchOf(tensor.Transposed()), locked.sketch, relerr);
-}
+  const std::optional<std::string>& cause() const { return cause_; }
+
+ private:
+  std::int64_t Freedom() const { return std::min<std::int64_t>(tensor_.size(), kSketchBuckets); }
+
+  void Conclude(const std::string& what, const PairSums& after, int fitted = 0) {
+    if (!Confirms(before_, after, Freedom() - fitted)) return;
+    const double relerr = after.distance().relerr;
+    // Errors below the resolution are a tie.
+    if (cause_ &&
+        !LeavesLessError(Square(std::max(relerr, kSketchResolution)), Square(relerr_left_))) {
+      return;
+    }
+    cause_ = Cat(what, "; undone, estimated relerr is ", Figure(relerr, 2));
+    relerr_left_ = relerr;
+  }
+
+  const Tensor& tensor_;
+  const LockedTensor& locked_;
+  PairSums before_;
+  std::optional<std::string> cause_;
+  double relerr_left_ = 0;
+};
 
 std::optional<std::string> CauseSinceLock(const Tensor& tensor, const LockOffender& offender,
                                           const LockData& lock) {
   const LockedTensor& locked = *offender.pair.locked;
   if (!offender.sums.finite() || locked.sketch.norm == 0) return std::nullopt;
   if (!offender.pair.same_shape()) {
-    return DataOf(tensor).bytes ? TransposedSinceLock(tensor, locked, 1) : std::nullopt;
+    // Values in another shape count as absent.
+    SketchInquiry inquiry(tensor, locked, EstimatePair({}, locked.sketch));
+    if (DataOf(tensor).bytes) inquiry.TryTransposed();
+    return inquiry.cause();
   }
   if (offender.sums.actual_squares == 0) return "every value is zero";
-  const Distance distance = EstimatedDistance(offender.sums);
-  if (distance.relerr < 10 * kSketchResolution) return std::nullopt;
+  if (EstimatedDistance(offender.sums).relerr < 10 * kSketchResolution) return std::nullopt;
 
   const Sketch sketch = SketchOf(tensor);
-  if (auto cause = SwappedSinceLock(sketch, offender, lock, distance.relerr)) return cause;
-  if (auto cause = ScaledSinceLock(sketch, offender, distance)) return cause;
-  return TransposedSinceLock(tensor, locked, distance.relerr);
+  SketchInquiry inquiry(tensor, locked, EstimatePair(sketch, locked.sketch));
+  inquiry.TrySwapped(sketch, lock);
+  inquiry.TryScaled(sketch);
+  inquiry.TryTransposed();
+  return inquiry.cause();
 }
 
 bool HasLockBound(const Tolerance& tolerance) { return tolerance.relerr || tolerance.cos; }

@@ -198,6 +198,7 @@ PairSums EstimatePair(const Sketch& actual, const Sketch& reference) {
   sums.actual_squares = a * a;
   sums.reference_squares = r * r;
   sums.dot = a * r * (1 - apart / 2);
+  sums.max_abs = Sqrt(sums.diff_squares);
   sums.actual_nonfinite = actual.nonfinite;
   sums.reference_nonfinite = reference.nonfinite;
   return sums;

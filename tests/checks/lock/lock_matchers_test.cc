@@ -1,4 +1,9 @@
+#include <array>
 #include <cmath>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
 
 #include "ckptest/matchers/lock.h"
 #include "io/file.h"
@@ -164,6 +169,43 @@ TEST_F(LockMatchers, NameTheCausesThatASketchConfirms) {
             "where 1 of 3 tensors fails"
             "\n    q  F64[64,64]: estimated relerr 1 > 0.01, cos 0"
             "\n      likely cause: every value is zero");
+}
+
+TEST_F(LockMatchers, NameTheCauseThatLeavesTheLeastError) {
+  const Checkpoint twins({{"a", q}, {"b", 2 * q + 0.2 * k}});
+  const auto cause = [&](const Tensor& tensor) {
+    return Rejection(twins.With("a", tensor), MatchesLock(Lock::Of(twins)));
+  };
+  EXPECT_THAT(cause(2 * q), HasSubstr("likely cause: scaled by 2;"));
+  EXPECT_THAT(cause(twins.at("b")), HasSubstr("likely cause: it holds what was locked as b"));
+  EXPECT_THAT(cause(3 * q + 0.9 * up.Slice(0, 0, 64)), HasSubstr("likely cause: scaled by 3"));
+  EXPECT_THAT(cause(0.97 * q + 0.008 * k), Not(HasSubstr("likely cause"))) << "weight decay";
+}
+
+TEST_F(LockMatchers, InventNoCauseAmongTinyTensors) {
+  for (const Shape& shape : {Shape{}, {1, 1}, {1, 2}, {3, 1}, {2, 2}, {2, 3}, {3, 3}}) {
+    std::map<std::string, Tensor> tensors;
+    for (int i = 0; i < 100; ++i) tensors[std::to_string(i)] = Gaussian(shape, i);
+    const Checkpoint tiny(tensors);
+    const Lock locked = Lock::Of(tiny);
+    for (std::uint64_t seed = 100; seed < 110; ++seed) {
+      EXPECT_THAT(Rejection(tiny.With("7", Gaussian(shape, seed)), MatchesLock(locked)),
+                  Not(HasSubstr("likely cause")));
+    }
+    const bool can_tell = tiny.at("8").size() >= 4;
+    EXPECT_THAT(
+        Rejection(tiny.With("7", tiny.at("8")), MatchesLock(locked)),
+        ::testing::Conditional(can_tell, HasSubstr("locked as 8"), Not(HasSubstr("it holds"))));
+  }
+  const auto copied = [](const Tensor& first, const Tensor& second) {
+    return Rejection(Checkpoint({{"a", second}, {"b", second}}),
+                     MatchesLock(Lock::Of(Checkpoint({{"a", first}, {"b", second}}))));
+  };
+  EXPECT_THAT(
+      copied(Tensor::From({4}, std::array{1, 0, 0, 1}), Tensor::From({4}, std::array{1, 1, 0, 1})),
+      Not(HasSubstr("it holds")));
+  EXPECT_THAT(copied(Gaussian({64}, 1), Tensor({64}, std::vector(64, 1.0))),
+              Not(HasSubstr("it holds")));
 }
 
 }  // namespace
