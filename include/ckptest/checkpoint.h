@@ -76,6 +76,9 @@ class Checkpoint {
   // `function` runs each time a tensor is needed, and one result is held at a time.
   Checkpoint MapTensors(std::function<Tensor(const std::string&, const Tensor&)> function) const;
 
+  // Reads or computes every tensor now, and keeps it. This ends a lazy chain: see Tensor::InMemory.
+  Checkpoint InMemory() const;
+
  private:
   friend struct detail::Access;
 

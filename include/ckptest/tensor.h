@@ -78,6 +78,12 @@ class Tensor {
   // An F64 tensor of `function` of each value. The function runs later, on several threads at once.
   Tensor Map(std::function<double(double)> function) const;
 
+  // Reads or computes the values now, and keeps them, in the same dtype. This ends a lazy chain, of
+  // which a very long or much repeated one is refused:
+  //
+  //   for (int step = 0; step < steps; ++step) w = (w - lr * MatMul(hessian, w)).InMemory();
+  Tensor InMemory() const;
+
  private:
   friend struct detail::Access;
 

@@ -41,10 +41,16 @@ class MemorySource final : public ByteSource {
 class SubrangeSource final : public ByteSource {
  public:
   SubrangeSource(Bytes whole, std::int64_t start, std::int64_t length)
-      : whole_(std::move(whole)), start_(start), length_(length) {}
+      : whole_(std::move(whole)), start_(start), length_(length), nesting_(whole_->nesting()) {}
+
+  // Directly on the whole, so that slices of slices do not pile up.
+  Bytes Part(std::int64_t offset, std::int64_t length) const {
+    return Subrange(whole_, start_ + offset, length);
+  }
 
   std::int64_t size() const override { return length_; }
   ReadPattern pattern() const override { return whole_->pattern(); }
+  Nesting nesting() const override { return nesting_; }
 
   std::unique_ptr<ByteCursor> OpenCursor() const override {
     return std::make_unique<Cursor>(whole_->OpenCursor(), start_);
@@ -67,6 +73,7 @@ class SubrangeSource final : public ByteSource {
   Bytes whole_;
   std::int64_t start_;
   std::int64_t length_;
+  Nesting nesting_;
 };
 
 template <class T>
@@ -86,6 +93,9 @@ Bytes BorrowedBytes(std::span<const std::byte> bytes) {
 
 Bytes Subrange(Bytes source, std::int64_t offset, std::int64_t length) {
   if (offset == 0 && length == source->size()) return source;
+  if (const auto* range = dynamic_cast<const SubrangeSource*>(source.get())) {
+    return range->Part(offset, length);
+  }
   return std::make_shared<SubrangeSource>(std::move(source), offset, length);
 }
 

@@ -12,6 +12,8 @@
 #include <string>
 #include <vector>
 
+#include "io/nesting.h"
+
 namespace ckptest::detail {
 
 // One thread's position in a source. It may buffer, and must not outlive its source.
@@ -40,6 +42,7 @@ class ByteSource {
   virtual std::int64_t size() const = 0;
   virtual std::unique_ptr<ByteCursor> OpenCursor() const = 0;
   virtual ReadPattern pattern() const { return {}; }
+  virtual Nesting nesting() const { return {}; }  // A view on views overrides it.
 };
 
 using Bytes = std::shared_ptr<const ByteSource>;

@@ -5,7 +5,7 @@
 #include "ckptest/checkpoint.h"
 #include "tensor/arithmetic_kernels.h"
 #include "tensor/data.h"
-#include "tensor/values.h"
+#include "tensor/formula.h"
 
 namespace ckptest {
 namespace {

@@ -26,7 +26,7 @@ Checkpoint Picked(const Checkpoint& checkpoint, detail::Picks picks) {
   data.entries.reserve(picks.size());
   for (detail::Pick& pick : picks) {
     const CheckpointEntry& entry = source.entries[pick.index];
-    data.entries.push_back({std::move(pick.name), entry.tensor, entry.make});
+    data.entries.push_back({std::move(pick.name), entry.tensor, entry.make, entry.make_calls});
   }
   return detail::MakeCheckpoint(std::move(data));
 }
@@ -135,13 +135,15 @@ Checkpoint Checkpoint::MapTensors(
   const auto shared = std::make_shared<const detail::TensorView>(std::move(function));
   CheckpointData data = {{}, DataOf(*this).artifacts};
   for (const CheckpointEntry& entry : DataOf(*this).entries) {
-    const auto make = [shared, entry] {
+    if (entry.make_calls >= detail::kLongestChain) detail::RefuseChain();
+    // The checkpoint keeps the entry alive. A copy of it would copy every callback before this one.
+    const auto make = [shared, source = *this, &entry] {
       Tensor result = (*shared)(entry.name, entry.Resolve());
       if (detail::HoldsValue(result)) return result;
       throw UsageError(
           Cat("the MapTensors callback gave no value for ", detail::Quoted(entry.name)));
     };
-    data.entries.push_back({entry.name, {}, make});
+    data.entries.push_back({entry.name, {}, make, entry.make_calls + 1});
   }
   return detail::MakeCheckpoint(std::move(data));
 }

@@ -6,11 +6,6 @@
 #include "text/text.h"
 
 namespace ckptest::detail {
-namespace {
-
-thread_local std::uint64_t tensors_made = 0;
-
-}  // namespace
 
 // The one friend of Tensor and Checkpoint.
 struct Access {
@@ -22,8 +17,9 @@ struct Access {
 
 Tensor CheckpointEntry::Resolve() const {
   if (!make) return tensor;
-  ++tensors_made;
-  return make();
+  TensorData data = DataOf(make());
+  data.made_on_demand = true;
+  return MakeTensor(std::move(data));
 }
 
 const CheckpointEntry* CheckpointData::Find(std::string_view name) const {
@@ -67,8 +63,12 @@ TensorData DeriveFrom(const Tensor& source, DType dtype, Shape shape) {
   const TensorData& from = DataOf(source);
   TensorData data = {.dtype = dtype, .shape = std::move(shape), .unsupported = from.unsupported};
   data.not_dense = from.not_dense;
+  data.made_on_demand = from.made_on_demand;
   data.origin = from.origin;
-  if (data.origin) data.origin->offset.reset();
+  if (data.origin) {
+    data.origin->offset.reset();
+    data.origin->as_stored = false;
+  }
   return data;
 }
 
@@ -92,7 +92,5 @@ void RequireTensors(const Checkpoint& checkpoint, std::string_view what) {
           data.artifacts.empty() ? "the checkpoint" : PathText(data.artifacts[0]->path),
           " is empty, with no tensors"));
 }
-
-std::uint64_t TensorsMadeOnThisThread() { return tensors_made; }
 
 }  // namespace ckptest::detail

@@ -31,12 +31,15 @@ struct TensorData {
   std::optional<StridedLayout> layout = {};
   // The quantised tensor that a rearranging view had to decode. Its scales are still to be checked.
   std::optional<Tensor> decoded_from = {};
+  // By a MapTensors callback, so it may hold memory in proportion to its size.
+  bool made_on_demand = false;
 };
 
 struct CheckpointEntry {
   std::string name;
   Tensor tensor;                      // Unless it is made on demand,
   std::function<Tensor()> make = {};  // by a MapTensors callback.
+  int make_calls = 0;                 // How many callbacks and views one Resolve runs.
 
   Tensor Resolve() const;
 };
@@ -83,8 +86,5 @@ Checkpoint ViewEach(const Checkpoint& checkpoint, const TensorView& view);
 using TensorsView = std::function<Tensor(const std::string& name, const std::vector<Tensor>&)>;
 Checkpoint ZipEach(std::string_view what, const std::vector<Checkpoint>& operands,
                    const TensorsView& view);
-
-// How many tensors this thread has made on demand. Each may hold memory in proportion to its size.
-std::uint64_t TensorsMadeOnThisThread();
 
 }  // namespace ckptest::detail

@@ -92,9 +92,15 @@ Checkpoint ZipEach(std::string_view what, const std::vector<Checkpoint>& operand
   for (std::size_t index = 0; index < entries.size(); ++index) {
     CheckpointEntry& entry = data.entries.emplace_back();
     entry.name = entries[index].name;
-    if (std::any_of(operands.begin(), operands.end(), [&](const Checkpoint& operand) {
-          return DataOf(operand).entries[index].make != nullptr;
-        })) {
+    bool is_made = false;
+    int calls = 1;
+    for (const Checkpoint& operand : operands) {
+      is_made = is_made || DataOf(operand).entries[index].make;
+      calls += DataOf(operand).entries[index].make_calls;
+    }
+    if (is_made) {
+      if (calls > kLongestChain) RefuseChain();
+      entry.make_calls = calls;
       entry.make = [zip, index] { return zip->Make(index); };
       continue;
     }

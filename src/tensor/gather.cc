@@ -60,11 +60,14 @@ class TiledSource final : public ByteSource {
       band_bytes_ = std::max(band_bytes_, BandBytesFor(tile, element_bytes_, strides_));
       pattern_.task_bytes = std::max({pattern_.task_bytes, stored.task_bytes, band_bytes_});
       pattern_.sequential = pattern_.sequential || stored.sequential;
+      nesting_ = Nesting::Either(nesting_, tile.layout.storage->nesting());
     }
+    nesting_ = nesting_.UnderView(std::min(size(), std::max(band_bytes_, kMinBandBytes)));
   }
 
   std::int64_t size() const override { return ProductOf(shape_) * element_bytes_; }
   ReadPattern pattern() const override { return pattern_; }
+  Nesting nesting() const override { return nesting_; }
   std::unique_ptr<ByteCursor> OpenCursor() const override;
 
  private:
@@ -76,6 +79,7 @@ class TiledSource final : public ByteSource {
   std::vector<Tile> tiles_;
   std::int64_t band_bytes_ = 0;
   ReadPattern pattern_;
+  Nesting nesting_;
 };
 
 class TiledCursor final : public ByteCursor {

@@ -23,10 +23,21 @@ class ProductSource final : public ByteSource {
         right_(std::move(right)),
         rows_(left_.shape()[0]),
         depth_(left_.shape()[1]),
-        columns_(right_.shape()[1]) {}
+        columns_(right_.shape()[1]) {
+    // A right side that is more than a panel is read again for each band. Counting a few of those
+    // lets any product of two or three through, and stops a loop of them.
+    Nesting rereads = BytesOf(right_)->nesting();
+    if (right_.size() > kPanelValues && rows_ * columns_ > kProductBandValues)
+      rereads.cursor_bytes *= 8;
+    const std::int64_t buffered = std::min(rows_ * columns_, kProductBandValues) +
+                                  std::min(left_.size(), kProductBandValues) +
+                                  std::min(right_.size(), kPanelValues);
+    nesting_ = Nesting::Both(BytesOf(left_)->nesting(), rereads).UnderView(8 * buffered);
+  }
 
   std::int64_t size() const override { return rows_ * columns_ * 8; }
   ReadPattern pattern() const override { return {.task_bytes = kProductBandValues * 8}; }
+  Nesting nesting() const override { return nesting_; }
   std::unique_ptr<ByteCursor> OpenCursor() const override {
     return std::make_unique<Cursor>(*this);
   }
@@ -109,6 +120,7 @@ class ProductSource final : public ByteSource {
   std::int64_t rows_;
   std::int64_t depth_;
   std::int64_t columns_;
+  Nesting nesting_;
 };
 
 bool IsRealMatrix(const Tensor& tensor) {

@@ -69,6 +69,7 @@ struct Origin {
   std::optional<std::int64_t> offset;
   // What a state dict's `_metadata` gives as the version of the module that owns the tensor.
   std::optional<std::int64_t> module_version;
+  bool as_stored = true;  // No view has changed, moved or left out any of its bytes.
 };
 
 }  // namespace ckptest::detail

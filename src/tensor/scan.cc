@@ -6,9 +6,10 @@
 #include <mutex>
 
 #include "dtypes/dtype_table.h"
+#include "io/float_environment.h"
 #include "io/parallel.h"
 #include "io/read_watch.h"
-#include "io/scratch_buffer.h"
+#include "tensor/chunk_reader.h"
 #include "tensor/data.h"
 #include "tensor/values.h"
 #include "text/text.h"
@@ -19,7 +20,7 @@ namespace {
 // Two chunks of this size are still in the L2 cache when the kernel that read them returns.
 constexpr std::int64_t kChunkBytes = 128 << 10;
 constexpr std::int64_t kChunksPerSegment = 32;
-constexpr std::size_t kJobsPerBatch = 4096;
+constexpr std::size_t kGroupsPerBatch = 4096;
 // Starting a thread takes about as long as measuring this many values.
 constexpr std::int64_t kValuesPerThread = 1 << 17;
 
@@ -32,127 +33,187 @@ std::int64_t ChunkValuesOf(const std::vector<Tensor>& inputs) {
   return values;
 }
 
-// A job, cut into tasks of whole segments.
-class CutJob {
+// A job's own chunks and segments, which are the same whatever it is read beside.
+struct CutJob {
+  std::unique_ptr<ErasedJob> job;
+  std::int64_t chunk_values;
+  std::int64_t segment_values;
+  std::size_t first_place;  // Where its inputs begin in JobGroup::places.
+  std::int64_t merged_values = 0;
+  std::map<std::int64_t, std::unique_ptr<ErasedJob::Partial>> waiting = {};
+};
+
+// Jobs that are fed from the same reads, cut into tasks of whole segments. All of these lengths
+// are powers of two or the whole size, so the longest holds a whole number of each of the others.
+class JobGroup {
  public:
-  explicit CutJob(std::unique_ptr<ErasedJob> job) : job_(std::move(job)) {
-    const std::vector<Tensor>& inputs = job_->inputs();
-    // With one byte for each value, the pattern's bytes are values.
-    const ReadPattern pattern = PatternOver(inputs, DType::kU8);
-    size = inputs.at(0).size();
+  explicit JobGroup(std::int64_t values) : size(values) {}
+
+  void Add(std::unique_ptr<ErasedJob> job) {
+    const std::vector<Tensor>& inputs = job->inputs();
+    const std::size_t first_place = places.size();
     for (const Tensor& input : inputs) {
+      places.push_back(reads.Add(OperandOf(input)));
       if (input.size() != size) {
         throw UsageError(Cat("cannot pair ", Count(size, "value"), " with ", Count(input.size())));
       }
+      holds_values = holds_values || DataOf(input).made_on_demand;
     }
-    const std::int64_t whole = std::max<std::int64_t>(size, 1);
-    chunk_values = ChunkValuesOf(inputs);
-    segment_values = job_->merges() ? chunk_values * kChunksPerSegment : whole;
-    task_values = std::max(segment_values, pattern.sequential ? whole : pattern.task_bytes);
+    // With one byte for each value, the pattern's bytes are values.
+    const ReadPattern pattern = PatternOver(inputs, DType::kU8);
+    const std::int64_t chunk_values = ChunkValuesOf(inputs);
+    const std::int64_t segment_values = job->merges() ? chunk_values * kChunksPerSegment : size;
+    read_values = std::max(read_values, chunk_values);
+    task_values =
+        std::max({task_values, segment_values, pattern.sequential ? size : pattern.task_bytes});
+    jobs.push_back({std::move(job), chunk_values, segment_values, first_place});
   }
 
-  ErasedJob& job() const { return *job_; }
   std::size_t task_count() const { return (size + task_values - 1) / task_values; }
 
   // Segments are merged in order; one that ends early waits for those before it.
-  void Deliver(std::int64_t first, std::unique_ptr<ErasedJob::Partial> segment) {
+  void Deliver(CutJob& cut, std::int64_t first, std::unique_ptr<ErasedJob::Partial> segment) {
     const std::lock_guard lock(mutex_);
-    waiting_.emplace(first, std::move(segment));
-    while (!waiting_.empty() && waiting_.begin()->first == merged_values_) {
-      job_->MergeSegment(*waiting_.begin()->second);
-      waiting_.erase(waiting_.begin());
-      merged_values_ += segment_values;
+    if (first != cut.merged_values) {
+      cut.waiting.emplace(first, std::move(segment));
+      return;
+    }
+    while (segment) {
+      cut.job->MergeSegment(*segment);
+      cut.merged_values += cut.segment_values;
+      auto next = cut.waiting.extract(cut.merged_values);
+      segment = next ? std::move(next.mapped()) : nullptr;
     }
   }
 
-  std::int64_t size = 0;
-  std::int64_t chunk_values = 0;
-  std::int64_t segment_values = 0;
-  std::int64_t task_values = 0;
+  const std::int64_t size;
+  std::int64_t read_values = 0;
+  std::int64_t task_values = 1;
+  bool holds_values = false;
+  std::vector<CutJob> jobs;
+  ReadList reads;
+  std::vector<std::size_t> places;  // In `reads`, of each input of each job.
 
  private:
-  std::unique_ptr<ErasedJob> job_;
   std::mutex mutex_;
-  std::int64_t merged_values_ = 0;
-  std::map<std::int64_t, std::unique_ptr<ErasedJob::Partial>> waiting_;
 };
 
 // One thread's cursors and buffers. Aligned, so that no two share a cache line.
 class alignas(64) ScanWorker {
  public:
-  void RunTask(CutJob& cut, std::int64_t task, int worker) {
-    if (&cut != current_) Open(cut);
-    const std::int64_t task_end = std::min(cut.size, (task + 1) * cut.task_values);
-    for (std::int64_t first = task * cut.task_values; first < task_end;
-         first += cut.segment_values) {
-      std::unique_ptr<ErasedJob::Partial> segment = cut.job().StartSegment();
-      const std::int64_t end = std::min(task_end, first + cut.segment_values);
-      for (std::int64_t at = first; at < end; at += cut.chunk_values) {
-        segment->Absorb(ReadChunk(at, std::min(cut.chunk_values, end - at), worker));
-      }
-      cut.Deliver(first, std::move(segment));
+  void RunTask(JobGroup& group, std::int64_t task, int worker) {
+    if (&group != std::exchange(current_, &group)) reader_.Open(group.reads);
+    segments_.resize(group.jobs.size());
+    const std::int64_t task_end = std::min(group.size, (task + 1) * group.task_values);
+    for (std::int64_t at = task * group.task_values; at < task_end; at += group.read_values) {
+      const std::int64_t end = std::min(task_end, at + group.read_values);
+      reader_.Read(at, end - at);
+      for (std::size_t i = 0; i < group.jobs.size(); ++i) Feed(i, at, end, worker);
     }
   }
 
  private:
-  void Open(const CutJob& cut) {
-    cursors_.clear();
-    for (const Tensor& input : cut.job().inputs()) cursors_.push_back(BytesOf(input)->OpenCursor());
-    buffers_.resize(std::max(buffers_.size(), cursors_.size()));
-    bytes_.resize(cursors_.size());
-    current_ = &cut;
-  }
-
-  Chunk ReadChunk(std::int64_t first, std::int64_t count, int worker) {
-    for (std::size_t i = 0; i < cursors_.size(); ++i) {
-      const DTypeInfo& info = Info(current_->job().inputs()[i].dtype());
-      const std::span<std::byte> buffer = buffers_[i].Reserve(info.BytesOf(count));
-      cursors_[i]->Read(info.BytesOf(first), buffer);
-      bytes_[i] = buffer;
+  // Gives a job the values that were just read, in its own chunks.
+  void Feed(std::size_t index, std::int64_t begin, std::int64_t end, int worker) {
+    CutJob& cut = current_->jobs[index];
+    std::unique_ptr<ErasedJob::Partial>& segment = segments_[index];
+    const std::vector<Tensor>& inputs = cut.job->inputs();
+    bytes_.resize(inputs.size());
+    for (std::int64_t at = begin; at < end; at += cut.chunk_values) {
+      const std::int64_t count = std::min(cut.chunk_values, end - at);
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        const DTypeInfo& info = Info(inputs[i].dtype());
+        bytes_[i] = reader_.BytesAt(current_->places[cut.first_place + i])
+                        .subspan(info.BytesOf(at - begin), info.BytesOf(count));
+      }
+      if (!segment) segment = cut.job->StartSegment();
+      segment->Absorb({at, count, bytes_, worker});
+      if ((at + count) % cut.segment_values == 0 || at + count == current_->size) {
+        current_->Deliver(cut, at - at % cut.segment_values, std::move(segment));
+      }
     }
-    return {first, count, bytes_, worker};
   }
 
-  const CutJob* current_ = nullptr;
-  std::vector<std::unique_ptr<ByteCursor>> cursors_;
-  std::vector<ScratchBuffer> buffers_;
+  JobGroup* current_ = nullptr;
+  ChunkReader reader_;
+  std::vector<std::unique_ptr<ErasedJob::Partial>> segments_;  // The open one of each job.
   std::vector<std::span<const std::byte>> bytes_;
 };
 
-void RunBatch(std::deque<CutJob>& batch) {
-  std::vector<std::size_t> task_ends;
-  std::int64_t work = 1;
-  for (const CutJob& cut : batch) {
-    task_ends.push_back((task_ends.empty() ? 0 : task_ends.back()) + cut.task_count());
-    work += std::min<std::int64_t>(cut.size, 1 << 30) + kChunkAlignment;
+class Batch {
+ public:
+  // Jobs that were planned together, and are of one size, become one group.
+  void Add(Jobs& planned) {
+    const std::size_t first_group = groups_.size();
+    const auto group_of = [&](const ErasedJob& job) -> JobGroup& {
+      const std::int64_t size = job.inputs().at(0).size();
+      const bool fits = groups_.size() > first_group && groups_.back().size == size;
+      return fits ? groups_.back() : groups_.emplace_back(size);
+    };
+    for (std::unique_ptr<ErasedJob>& job : planned.needed) {
+      JobGroup& group = group_of(*job);
+      group.Add(std::move(job));
+      holds_values_ = holds_values_ || group.holds_values;
+    }
+    for (std::unique_ptr<ErasedJob>& rider : planned.riders) {
+      for (std::size_t i = first_group; rider && i < groups_.size(); ++i) {
+        if (groups_[i].reads.Contains(OperandOf(rider->inputs()[0])))
+          groups_[i].Add(std::move(rider));
+      }
+    }
+    planned.needed.clear();
+    planned.riders.clear();
   }
-  if (batch.empty()) return;
-  const auto threads =
-      static_cast<int>(std::min<std::int64_t>(ThreadCount(), 1 + work / kValuesPerThread));
 
-  std::vector<ScanWorker> workers(threads);
-  const auto run_task = [&](std::size_t task, int worker) {
-    const auto end = std::upper_bound(task_ends.begin(), task_ends.end(), task);
-    CutJob& cut = batch[end - task_ends.begin()];
-    workers[worker].RunTask(cut, static_cast<std::int64_t>(task + cut.task_count() - *end), worker);
-  };
-  ParallelFor(task_ends.back(), run_task, threads);
-}
+  // A tensor that was made on demand may hold its values, so only one is kept at a time.
+  bool full() const { return holds_values_ || groups_.size() >= kGroupsPerBatch; }
+
+  void Read() {
+    if (groups_.empty()) return;
+    std::vector<std::size_t> task_ends;
+    std::int64_t work = 1;
+    for (const JobGroup& group : groups_) {
+      task_ends.push_back((task_ends.empty() ? 0 : task_ends.back()) + group.task_count());
+      work += std::min<std::int64_t>(group.size, 1 << 30) + kChunkAlignment;
+    }
+    const auto threads =
+        static_cast<int>(std::min<std::int64_t>(ThreadCount(), 1 + work / kValuesPerThread));
+
+    std::vector<ScanWorker> workers(threads);
+    const auto run_task = [&](std::size_t task, int worker) {
+      const auto end = std::upper_bound(task_ends.begin(), task_ends.end(), task);
+      JobGroup& group = groups_[end - task_ends.begin()];
+      workers[worker].RunTask(group, static_cast<std::int64_t>(task + group.task_count() - *end),
+                              worker);
+    };
+    ParallelFor(task_ends.back(), run_task, threads);
+  }
+
+  void Finish() {
+    for (const JobGroup& group : groups_) {
+      for (const CutJob& cut : group.jobs) cut.job->Finish();
+    }
+  }
+
+ private:
+  std::deque<JobGroup> groups_;
+  bool holds_values_ = false;
+};
 
 }  // namespace
 
-void RunJobs(std::size_t count,
-             const std::function<std::unique_ptr<ErasedJob>(std::size_t)>& plan) {
+void RunJobs(std::size_t count, const std::function<void(std::size_t, Jobs&)>& plan) {
+  const DefaultFloatEnvironment environment;
   WatchingReads([&] {
+    Jobs planned;
     for (std::size_t next = 0; next < count;) {
-      std::deque<CutJob> batch;
-      // A tensor that was made on demand may hold its values, so it ends the batch.
-      const std::uint64_t made = TensorsMadeOnThisThread();
-      while (next < count && batch.size() < kJobsPerBatch && TensorsMadeOnThisThread() == made) {
-        if (std::unique_ptr<ErasedJob> job = plan(next++)) batch.emplace_back(std::move(job));
+      Batch batch;
+      while (next < count && !batch.full()) {
+        plan(next++, planned);
+        batch.Add(planned);
       }
-      WatchingReads([&] { RunBatch(batch); });
-      for (const CutJob& cut : batch) cut.job().Finish();
+      WatchingReads([&] { batch.Read(); });
+      batch.Finish();
     }
   });
 }

@@ -6,14 +6,14 @@
 //     void Absorb(const Chunk& chunk) { bytes += chunk.bytes[0].size(); }
 //     void Merge(const CountBytes& later) { bytes += later.bytes; }
 //   };
-//   Scan<CountBytes>(
-//       names.size(),
-//       [&](std::size_t i) { return ScanJob<CountBytes>{{checkpoint.at(names[i])}, {}}; },
-//       [&](std::size_t i, CountBytes& total) { sizes[i] = total.bytes; });
+//   RunJobs(names.size(), [&](std::size_t i, Jobs& jobs) {
+//     jobs.Add({checkpoint.at(names[i])}, CountBytes(),
+//              [&, i](CountBytes& total) { sizes[i] = total.bytes; });
+//   });
 //
 // A tensor is cut into segments of chunks. Each segment is absorbed, in order, by its own copy of
 // the job's accumulator, and the copies are merged in order. The cuts depend on the dtypes alone,
-// so results are the same bits for any thread count and file format.
+// so results are the same bits for any thread count and file format, and beside any other job.
 //
 // An accumulator without Merge (a hash) absorbs the whole tensor in order, and is never copied.
 #pragma once
@@ -42,12 +42,6 @@ struct Chunk {
 
 inline constexpr std::int64_t kChunkAlignment = 8192;
 
-template <class Accumulator>
-struct ScanJob {
-  std::vector<Tensor> inputs;  // Of equal size(). Unsupported ones throw ArtifactError.
-  Accumulator accumulator;     // Having absorbed nothing.
-};
-
 // A job with its accumulator's type erased, so that the loop is compiled once.
 class ErasedJob {
  public:
@@ -65,24 +59,20 @@ class ErasedJob {
   virtual void Finish() = 0;
 };
 
-void RunJobs(std::size_t count, const std::function<std::unique_ptr<ErasedJob>(std::size_t)>& plan);
-
-template <class Accumulator>
+template <class Accumulator, class Finisher>
 class TypedJob final : public ErasedJob {
  public:
-  using Finisher = std::function<void(std::size_t, Accumulator&)>;
+  TypedJob(std::vector<Tensor> inputs, Accumulator empty, Finisher finish)
+      : inputs_(std::move(inputs)), empty_(std::move(empty)), finish_(std::move(finish)) {}
 
-  TypedJob(ScanJob<Accumulator> job, std::size_t index, const Finisher& finish)
-      : job_(std::move(job)), index_(index), finish_(finish) {}
-
-  const std::vector<Tensor>& inputs() const override { return job_.inputs; }
+  const std::vector<Tensor>& inputs() const override { return inputs_; }
   bool merges() const override { return kMerges; }
 
   std::unique_ptr<Partial> StartSegment() override {
     if constexpr (kMerges) {
-      return std::make_unique<Segment>(job_.accumulator);
+      return std::make_unique<Segment>(empty_);
     } else {
-      return std::make_unique<Segment>(std::move(job_.accumulator));
+      return std::make_unique<Segment>(std::move(empty_));
     }
   }
 
@@ -95,7 +85,7 @@ class TypedJob final : public ErasedJob {
     }
   }
 
-  void Finish() override { finish_(index_, total_ ? *total_ : job_.accumulator); }
+  void Finish() override { finish_(total_ ? *total_ : empty_); }
 
  private:
   static constexpr bool kMerges = requires(Accumulator & a) { a.Merge(a); };
@@ -106,22 +96,52 @@ class TypedJob final : public ErasedJob {
     Accumulator accumulator;
   };
 
-  ScanJob<Accumulator> job_;
+  std::vector<Tensor> inputs_;
+  Accumulator empty_;
   std::optional<Accumulator> total_;
-  std::size_t index_;
-  const Finisher& finish_;
+  Finisher finish_;
 };
 
-// Calls plan(i) for each i below `count`, and finish(i, total) unless the plan was nullopt. Both
-// run on the calling thread, in order of i, a bounded batch at a time; both may scan other tensors.
+// What is wanted of one tensor. The jobs share their reads.
+struct Jobs {
+  // The inputs are of equal size(); an unsupported one throws ArtifactError. `empty` has absorbed
+  // nothing, and `finish` is given the accumulator that has absorbed it all.
+  template <class Accumulator, class Finisher>
+  void Add(std::vector<Tensor> inputs, Accumulator empty, Finisher finish) {
+    needed.push_back(std::make_unique<TypedJob<Accumulator, Finisher>>(
+        std::move(inputs), std::move(empty), std::move(finish)));
+  }
+
+  // The same for a job that is dropped, unfinished, unless another reads its input anyway.
+  template <class Accumulator, class Finisher>
+  void AddRider(const Tensor& input, Accumulator empty, Finisher finish) {
+    riders.push_back(std::make_unique<TypedJob<Accumulator, Finisher>>(
+        std::vector{input}, std::move(empty), std::move(finish)));
+  }
+
+  std::vector<std::unique_ptr<ErasedJob>> needed;
+  std::vector<std::unique_ptr<ErasedJob>> riders;
+};
+
+// Calls plan(i, jobs) for each i below `count`, and runs the jobs. Planning and finishing happen on
+// the calling thread, in order of i, a bounded batch at a time; both may scan other tensors.
+void RunJobs(std::size_t count, const std::function<void(std::size_t, Jobs&)>& plan);
+
+template <class Accumulator>
+struct ScanJob {
+  std::vector<Tensor> inputs;
+  Accumulator accumulator;
+};
+
 template <class Accumulator>
 void Scan(std::size_t count,
           const std::function<std::optional<ScanJob<Accumulator>>(std::size_t)>& plan,
           const std::function<void(std::size_t, Accumulator&)>& finish) {
-  RunJobs(count, [&](std::size_t index) -> std::unique_ptr<ErasedJob> {
-    std::optional<ScanJob<Accumulator>> job = plan(index);
-    if (!job) return nullptr;
-    return std::make_unique<TypedJob<Accumulator>>(std::move(*job), index, finish);
+  RunJobs(count, [&](std::size_t i, Jobs& jobs) {
+    if (auto job = plan(i)) {
+      jobs.Add(std::move(job->inputs), std::move(job->accumulator),
+               [&finish, i](Accumulator& total) { finish(i, total); });
+    }
   });
 }
 
@@ -132,25 +152,21 @@ std::vector<Accumulator> ScanEach(const Checkpoint& checkpoint,
   const std::vector<std::string> names = checkpoint.names();
   std::vector<Accumulator> totals;
   totals.reserve(names.size());
-  Scan<Accumulator>(
-      names.size(),
-      [&](std::size_t i) {
-        const Tensor tensor = checkpoint.at(names[i]);
-        return ScanJob<Accumulator>{{tensor}, start(tensor)};
-      },
-      [&](std::size_t, Accumulator& total) { totals.push_back(std::move(total)); });
+  RunJobs(names.size(), [&](std::size_t i, Jobs& jobs) {
+    const Tensor tensor = checkpoint.at(names[i]);
+    jobs.Add({tensor}, start(tensor),
+             [&](Accumulator& total) { totals.push_back(std::move(total)); });
+  });
   return totals;
 }
 
 template <class Accumulator>
 Accumulator ScanOne(std::vector<Tensor> inputs, Accumulator accumulator) {
   std::optional<Accumulator> result;
-  Scan<Accumulator>(
-      1,
-      [&](std::size_t) {
-        return ScanJob<Accumulator>{std::move(inputs), std::move(accumulator)};
-      },
-      [&](std::size_t, Accumulator& total) { result.emplace(std::move(total)); });
+  RunJobs(1, [&](std::size_t, Jobs& jobs) {
+    jobs.Add(std::move(inputs), std::move(accumulator),
+             [&](Accumulator& total) { result.emplace(std::move(total)); });
+  });
   return std::move(result).value();
 }
 

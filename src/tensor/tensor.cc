@@ -6,6 +6,8 @@
 
 #include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
+#include "io/float_environment.h"
+#include "io/read_watch.h"
 #include "tensor/data.h"
 #include "tensor/values.h"
 #include "text/text.h"
@@ -17,7 +19,7 @@ using detail::DataOf;
 
 namespace {
 
-Tensor InMemory(DType dtype, Shape shape, detail::Bytes bytes) {
+Tensor OverBytes(DType dtype, Shape shape, detail::Bytes bytes) {
   const std::optional<std::int64_t> needed = detail::StorageBytes(dtype, shape);
   const detail::DTypeInfo& info = detail::Info(dtype);
   if (!needed) {
@@ -48,15 +50,15 @@ thread_local std::optional<PausedRead> paused_read;
 }  // namespace
 
 Tensor::Tensor(Shape shape, std::vector<double> values)
-    : Tensor(InMemory(DType::kF64, std::move(shape), detail::OwnedBytes(std::move(values)))) {}
+    : Tensor(OverBytes(DType::kF64, std::move(shape), detail::OwnedBytes(std::move(values)))) {}
 
 Tensor Tensor::FromBytes(DType dtype, Shape shape, std::span<const std::byte> bytes) {
-  return InMemory(dtype, std::move(shape),
-                  detail::OwnedBytes(std::vector<std::byte>(bytes.begin(), bytes.end())));
+  return OverBytes(dtype, std::move(shape),
+                   detail::OwnedBytes(std::vector<std::byte>(bytes.begin(), bytes.end())));
 }
 
 Tensor Tensor::Borrow(DType dtype, Shape shape, std::span<const std::byte> bytes) {
-  return InMemory(dtype, std::move(shape), detail::BorrowedBytes(bytes));
+  return OverBytes(dtype, std::move(shape), detail::BorrowedBytes(bytes));
 }
 
 DType Tensor::dtype() const { return DataOf(*this).dtype; }
@@ -85,15 +87,16 @@ void Tensor::Read(std::int64_t first, std::span<double> out) const {
                          first, " of ", detail::TypeText(dtype(), shape()), ", which has ",
                          detail::Count(size())));
   }
+  const detail::DefaultFloatEnvironment environment;
   if (!pattern.sequential && pattern.task_bytes == 0) {
-    return detail::ValueReader(*this).Read(first, out);
+    return detail::WatchingReads([&] { detail::ValueReader(*this).Read(first, out); });
   }
   // Taken out while it is in use, since a Map callback may call Read too.
   std::optional<PausedRead> read = std::exchange(paused_read, std::nullopt);
   if (!read || read->tensor != data_.get() || read->next != first) {
     read.emplace(PausedRead{data_.get(), first, detail::ValueReader(*this)});
   }
-  read->reader.Read(first, out);
+  detail::WatchingReads([&] { read->reader.Read(first, out); });
   read->next = first + std::ssize(out);
   if (read->next < size()) paused_read = std::move(read);
 }

@@ -1,9 +1,8 @@
-// Reading a tensor's decoded values, and making a tensor from a formula.
+// Reading a tensor's decoded values.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -14,6 +13,9 @@
 #include "io/scratch_buffer.h"
 
 namespace ckptest::detail {
+
+// How many values a view decodes at a time.
+inline constexpr std::int64_t kValuesPerRead = 16384;
 
 // One thread's cursor over a tensor's values. Ranges need not be whole blocks, or small.
 class ValueReader {
@@ -33,13 +35,6 @@ class ValueReader {
   std::vector<double> block_;
   std::int64_t block_first_ = -1;
 };
-
-// Computes out[i] from in[0][i], in[1][i] ... It is called on short runs, from many threads.
-using ElementwiseFunction =
-    std::function<void(std::span<const double* const> in, std::span<double> out)>;
-
-// A lazy F64 tensor (C128, if the inputs are complex). Throws UsageError if their shapes differ.
-Tensor Elementwise(std::vector<Tensor> inputs, ElementwiseFunction function);
 
 // How a source of `dtype` values that are computed from `inputs`, in step, likes to be read.
 ReadPattern PatternOver(std::span<const Tensor> inputs, DType dtype);

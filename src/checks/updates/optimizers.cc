@@ -8,7 +8,7 @@
 
 #include "checks/updates/optimizer_kernels.h"
 #include "tensor/data.h"
-#include "tensor/values.h"
+#include "tensor/formula.h"
 #include "text/text.h"
 
 namespace ckptest {

@@ -1,0 +1,60 @@
+#include "tensor/chunk_reader.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "dtypes/dtype_table.h"
+
+namespace ckptest::detail {
+namespace {
+
+// Each leaf takes a chunk of memory. A formula with more has a cursor that reads less at a time.
+constexpr std::size_t kMostSharedLeaves = 16;
+
+}  // namespace
+
+std::size_t ReadList::Add(Operand operand) {
+  const auto known = std::ranges::find(items_, operand, &Item::operand);
+  if (known != items_.end()) return known - items_.begin();
+  Item item = {operand};
+  std::optional<FormulaProgram> program = FormulaProgram::Of(operand);
+  if (program && program->leaves().size() <= kMostSharedLeaves) {
+    for (const Operand& leaf : program->leaves()) item.leaves.push_back(Add(leaf));
+    item.program = std::make_unique<const FormulaProgram>(*std::move(program));
+  }
+  items_.push_back(std::move(item));
+  return items_.size() - 1;
+}
+
+bool ReadList::Contains(Operand operand) const {
+  return std::ranges::find(items_, operand, &Item::operand) != items_.end();
+}
+
+void ChunkReader::Open(const ReadList& list) {
+  list_ = &list;
+  for (Slot& slot : slots_) slot.cursor.reset();
+  slots_.resize(std::max(slots_.size(), list.items_.size()));
+  for (std::size_t i = 0; i < list.items_.size(); ++i) {
+    if (!list.items_[i].program) slots_[i].cursor = list.items_[i].operand.bytes->OpenCursor();
+  }
+}
+
+void ChunkReader::Read(std::int64_t first, std::int64_t count) {
+  for (std::size_t i = 0; i < list_->items_.size(); ++i) {
+    const ReadList::Item& item = list_->items_[i];
+    const DTypeInfo& info = Info(item.operand.dtype);
+    Slot& slot = slots_[i];
+    slot.bytes = slot.buffer.Reserve(info.BytesOf(count));
+    if (!item.program) {
+      slot.cursor->Read(info.BytesOf(first), slot.bytes);
+      continue;
+    }
+    leaf_bytes_.clear();
+    for (const std::size_t leaf : item.leaves) leaf_bytes_.push_back(slots_[leaf].bytes.data());
+    const std::span values(reinterpret_cast<double*>(slot.bytes.data()), count);
+    item.program->Run(leaf_bytes_, 0, values, scratch_);
+  }
+}
+
+}  // namespace ckptest::detail
