@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "checks/comparison/check.h"
+#include "checks/comparison/pair_text.h"
 #include "checks/values/check.h"
 #include "checks/values/closeness.h"
 #include "dtypes/type_text.h"
@@ -17,23 +18,19 @@ using detail::Demand;
 
 namespace {
 
-std::string TargetText(const Checkpoint& reference) { return detail::ReferenceText(reference); }
-
-std::string TargetText(const Tensor& reference) {
-  return Cat("the ", detail::TypeText(reference.dtype(), reference.shape()), " reference");
+CheckpointMatcher ComparingMatcher(Demand demand, Checkpoint reference,
+                                   ToleranceFor tolerance_for = {}, std::string_view bounds = {}) {
+  return detail::MatcherOf(
+      detail::ComparisonCheck(demand, std::move(reference), std::move(tolerance_for), bounds));
 }
 
-// `relation` completes "is ..." and "is not ...".
-template <class Subject>
-::testing::Matcher<const Subject&> ComparingMatcher(Demand demand, const char* relation,
-                                                    Subject reference,
-                                                    ToleranceFor tolerance_for = {},
-                                                    const std::string& bounds = "") {
-  const std::string claim =
-      Cat(relation, ' ', TargetText(reference), bounds.empty() ? "" : Cat(" (", bounds, ")"));
-  return detail::MakeMatcher<Subject>(
-      "is " + claim, "is not " + claim,
-      [demand, reference, tolerance_for = std::move(tolerance_for)](const Subject& actual) {
+TensorMatcher ComparingMatcher(Demand demand, Tensor reference, ToleranceFor tolerance_for = {},
+                               std::string_view bounds = {}) {
+  const detail::Check words = detail::TensorComparisonWords(demand, reference, bounds);
+  return detail::MakeMatcher<Tensor>(
+      words.description, words.negation,
+      [demand, reference = std::move(reference),
+       tolerance_for = std::move(tolerance_for)](const Tensor& actual) {
         return detail::JudgeComparison(demand, actual, reference, tolerance_for);
       });
 }
@@ -41,15 +38,15 @@ template <class Subject>
 }  // namespace
 
 TensorMatcher TensorNear(Tensor reference, Tolerance tolerance) {
-  tolerance.over = detail::ResolveOver(tolerance, reference.shape());
-  const bool in_parts = tolerance.over == Over::kRow || tolerance.over == Over::kMatrix;
-  return ComparingMatcher(
-      Demand::kNear, "near", std::move(reference), detail::ForEveryTensor(tolerance),
-      in_parts ? detail::ToleranceText(tolerance) : detail::BoundsText(tolerance));
+  const detail::Span span = detail::SpanOf(tolerance.over, "", reference, reference);
+  const std::string each =
+      span.kind == detail::Span::kWhole ? "" : Cat("each ", detail::SpanNoun(span), ": ");
+  return ComparingMatcher(Demand::kNear, std::move(reference), detail::ForEveryTensor(tolerance),
+                          each + detail::BoundsText(tolerance));
 }
 
 TensorMatcher TensorNear(Tensor reference, ToleranceFor tolerance_for) {
-  return ComparingMatcher(Demand::kNear, "near", std::move(reference), std::move(tolerance_for));
+  return ComparingMatcher(Demand::kNear, std::move(reference), std::move(tolerance_for));
 }
 
 TensorMatcher TensorNear(Tensor reference, double relerr, double cos) {
@@ -64,7 +61,9 @@ TensorMatcher TensorNear(Tensor reference, double relerr, double cos) {
 
 TensorMatcher TensorClose(Tensor reference, Closeness closeness) {
   detail::Validate(closeness);
-  const std::string claim = Cat("close to ", TargetText(reference), " in every element");
+  const std::string claim =
+      Cat("close to the ", detail::TypeText(reference.dtype(), reference.shape()),
+          " reference in every element");
   return detail::MakeMatcher<Tensor>("is " + claim, "is not " + claim,
                                      [reference, closeness](const Tensor& actual) {
                                        return detail::JudgeClose(actual, reference, closeness);
@@ -72,37 +71,37 @@ TensorMatcher TensorClose(Tensor reference, Closeness closeness) {
 }
 
 CheckpointMatcher CheckpointNear(Checkpoint reference, Tolerance tolerance) {
-  return ComparingMatcher(Demand::kNear, "near", std::move(reference),
-                          detail::ForEveryTensor(tolerance), detail::ToleranceText(tolerance));
+  return ComparingMatcher(Demand::kNear, std::move(reference), detail::ForEveryTensor(tolerance),
+                          detail::ToleranceText(tolerance));
 }
 
 CheckpointMatcher CheckpointNear(Checkpoint reference, ToleranceFor tolerance_for) {
-  return ComparingMatcher(Demand::kNear, "near", std::move(reference), std::move(tolerance_for),
+  return ComparingMatcher(Demand::kNear, std::move(reference), std::move(tolerance_for),
                           "each tensor within its own tolerance");
 }
 
 CheckpointMatcher IdenticalTo(Checkpoint reference) {
-  return ComparingMatcher(Demand::kIdentical, "identical to", std::move(reference));
+  return ComparingMatcher(Demand::kIdentical, std::move(reference));
 }
 
 TensorMatcher IdenticalTo(Tensor reference) {
-  return ComparingMatcher(Demand::kIdentical, "identical to", std::move(reference));
+  return ComparingMatcher(Demand::kIdentical, std::move(reference));
 }
 
 CheckpointMatcher CastEqualTo(Checkpoint reference) {
-  return ComparingMatcher(Demand::kCastEqual, "cast-equal to", std::move(reference));
+  return ComparingMatcher(Demand::kCastEqual, std::move(reference));
 }
 
 TensorMatcher CastEqualTo(Tensor reference) {
-  return ComparingMatcher(Demand::kCastEqual, "cast-equal to", std::move(reference));
+  return ComparingMatcher(Demand::kCastEqual, std::move(reference));
 }
 
 CheckpointMatcher ChangedFrom(Checkpoint reference) {
-  return ComparingMatcher(Demand::kChanged, "changed in every tensor from", std::move(reference));
+  return ComparingMatcher(Demand::kChanged, std::move(reference));
 }
 
 TensorMatcher ChangedFrom(Tensor reference) {
-  return ComparingMatcher(Demand::kChanged, "changed from", std::move(reference));
+  return ComparingMatcher(Demand::kChanged, std::move(reference));
 }
 
 }  // namespace ckptest

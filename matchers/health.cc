@@ -5,9 +5,6 @@
 
 namespace ckptest {
 
-CheckpointMatcher LooksHealthy() {
-  return detail::MakeMatcher<Checkpoint>("looks healthy", "does not look healthy",
-                                         detail::JudgeHealth);
-}
+CheckpointMatcher LooksHealthy() { return detail::MatcherOf(detail::HealthCheck()); }
 
 }  // namespace ckptest

@@ -5,8 +5,6 @@
 
 namespace ckptest {
 
-CheckpointMatcher IsIntact() {
-  return detail::MakeMatcher<Checkpoint>("is intact", "is not intact", detail::JudgeIntact);
-}
+CheckpointMatcher IsIntact() { return detail::MatcherOf(detail::IntactCheck()); }
 
 }  // namespace ckptest

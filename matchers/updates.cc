@@ -7,7 +7,6 @@
 #include "checks/comparison/check.h"
 #include "checks/updates/linearity.h"
 #include "checks/updates/update.h"
-#include "measure/bounds.h"
 #include "measure/spectrum/stable_rank.h"
 #include "text/text.h"
 #include "verdict_matcher.h"
@@ -15,17 +14,6 @@
 namespace ckptest {
 namespace detail {
 namespace {
-
-// `tolerance` is a Tolerance or a ToleranceFor.
-template <class Bounds>
-CheckpointMatcher MakeUpdateMatcher(Checkpoint before, Checkpoint update, Bounds tolerance,
-                                    const std::string& tolerance_text) {
-  const std::string rest =
-      Cat(" from ", ReferenceText(before), " by the reference update (", tolerance_text, ")");
-  return MakeMatcher<Checkpoint>(
-      "differs" + rest, "does not differ" + rest,
-      [=](const Checkpoint& after) { return JudgeUpdate(after, before, update, tolerance); });
-}
 
 Verdict JudgeStableRank(const Tensor& matrix, const ::testing::Matcher<double>& matcher) {
   const StableRankResult result = MeasureStableRank(matrix);
@@ -42,17 +30,14 @@ Verdict JudgeStableRank(const Tensor& matrix, const ::testing::Matcher<double>& 
 
 CheckpointMatcher UpdateMatchesReference(Checkpoint before, Checkpoint reference_update,
                                          Tolerance tolerance) {
-  detail::Validate(tolerance);
-  return detail::MakeUpdateMatcher(std::move(before), std::move(reference_update), tolerance,
-                                   detail::ToleranceText(tolerance));
+  return detail::MatcherOf(
+      detail::UpdateCheck(std::move(before), std::move(reference_update), tolerance));
 }
 
 CheckpointMatcher UpdateMatchesReference(Checkpoint before, Checkpoint reference_update,
                                          ToleranceFor tolerance_for) {
-  if (!tolerance_for) throw UsageError("UpdateMatchesReference needs a tolerance");
-  return detail::MakeUpdateMatcher(std::move(before), std::move(reference_update),
-                                   std::move(tolerance_for),
-                                   "each tensor within its own tolerance");
+  return detail::MatcherOf(detail::UpdateCheck(std::move(before), std::move(reference_update),
+                                               std::move(tolerance_for)));
 }
 
 ::testing::Matcher<const std::map<double, Checkpoint>&> UpdateScalesLinearly(

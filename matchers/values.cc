@@ -15,10 +15,9 @@ using detail::Cat;
 
 namespace {
 
-EitherMatcher NoStraysMatcher(detail::StrayValues::Kind kind, const char* description,
-                              const char* negation) {
-  return detail::MakeEitherMatcher(description, negation, [kind](const auto& subject) {
-    return detail::JudgeStrays(kind, subject);
+EitherMatcher NoStraysMatcher(detail::StrayValues::Kind kind) {
+  return detail::MatcherOf(detail::StraysCheck(kind), [kind](const Tensor& tensor) {
+    return detail::JudgeStrays(kind, tensor);
   });
 }
 
@@ -75,15 +74,8 @@ TensorMatcher HasDType(DType dtype) {
       });
 }
 
-EitherMatcher AllFinite() {
-  return NoStraysMatcher(detail::StrayValues::Kind::kNonFinite, "has only finite values",
-                         "has a non-finite value");
-}
-
-EitherMatcher AllZero() {
-  return NoStraysMatcher(detail::StrayValues::Kind::kNonZero, "is all zeros",
-                         "has a value that is not zero");
-}
+EitherMatcher AllFinite() { return NoStraysMatcher(detail::StrayValues::Kind::kNonFinite); }
+EitherMatcher AllZero() { return NoStraysMatcher(detail::StrayValues::Kind::kNonZero); }
 
 CheckpointMatcher EveryTensor(TensorMatcher matcher) {
   return detail::MakeMatcher<Checkpoint>(

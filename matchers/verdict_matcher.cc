@@ -1,130 +1,113 @@
 #include "verdict_matcher.h"
 
-#include <algorithm>
-#include <map>
 #include <memory>
-#include <mutex>
-#include <optional>
 #include <ostream>
-#include <thread>
 #include <utility>
-#include <vector>
 
-#include "io/byte_source.h"
-#include "io/file.h"
-#include "tensor/data.h"
+#include "io/float_environment.h"
+#include "second_run.h"
 
 namespace ckptest::detail {
 namespace {
 
-// An address would not do: a loop's next subject is often made where the last one was.
-struct SubjectKey {
-  std::vector<std::weak_ptr<const void>> values;
-  std::vector<double> labels = {};
+// What the two halves of an EitherMatcher share, since only one of them is ever described.
+struct MatcherCore {
+  explicit MatcherCore(Check its_check) : check(std::move(its_check)) {}
 
-  bool operator==(const SubjectKey& other) const {
-    const auto same = [](const auto& a, const auto& b) {
-      return !a.owner_before(b) && !b.owner_before(a);
-    };
-    return labels == other.labels &&
-           std::equal(values.begin(), values.end(), other.values.begin(), other.values.end(), same);
-  }
-};
-
-SubjectKey KeyOf(const Tensor& tensor) { return {{IdentityOf(tensor)}}; }
-SubjectKey KeyOf(const Checkpoint& checkpoint) { return {{IdentityOf(checkpoint)}}; }
-
-SubjectKey KeyOf(const std::map<double, Checkpoint>& runs) {
-  SubjectKey key;
-  for (const auto& [label, checkpoint] : runs) {
-    key.labels.push_back(label);
-    key.values.push_back(IdentityOf(checkpoint));
-  }
-  return key;
-}
-
-// A verdict, and its explanation once somebody has asked for it.
-struct Judgement {
-  SubjectKey subject;
-  Verdict verdict;
-  std::optional<std::string> explanation = {};
-};
-
-// Keeps each thread's last judgement, for the one second run that GoogleTest may ask for.
-class JudgementMemo {
- public:
-  std::optional<Judgement> Take(const SubjectKey& subject) {
-    std::unique_lock lock(mutex_);
-    auto last = by_thread_.extract(std::this_thread::get_id());
-    lock.unlock();
-    if (!last || !(last.mapped().subject == subject) || AnyOpenFileChanged()) return std::nullopt;
-    return std::move(last.mapped());
+  void Describe(const std::string& text, std::ostream& out) {
+    if (auto* collector = dynamic_cast<CheckCollector*>(&out);
+        collector != nullptr && check.start) {
+      collector->checks.push_back(&check);
+      return;
+    }
+    memo.NoticeDescription(out);
+    out << text;
   }
 
-  void Keep(Judgement judgement) {
-    const std::lock_guard lock(mutex_);
-    by_thread_.emplace(std::this_thread::get_id(), std::move(judgement));
+  // Null unless InOnePass has judged this very subject.
+  const Ruling* SharedRuling(const SubjectKey& subject,
+                             ::testing::MatchResultListener* listener) const {
+    const auto* shared = dynamic_cast<const RulingsListener*>(listener);
+    if (shared == nullptr || !(SubjectKey(shared->rulings.subject) == subject)) return nullptr;
+    const auto found = shared->rulings.by_check.find(&check);
+    return found == shared->rulings.by_check.end() ? nullptr : &found->second;
   }
 
- private:
-  std::mutex mutex_;
-  std::map<std::thread::id, Judgement> by_thread_;
+  const Check check;  // With no `start`, it is only the words.
+  SecondRunMemo memo;
 };
 
 template <class Subject>
 class VerdictMatcher final : public ::testing::MatcherInterface<const Subject&> {
  public:
-  VerdictMatcher(std::string description, std::string negation, Judge<Subject> judge)
-      : description_(std::move(description)),
-        negation_(std::move(negation)),
-        judge_(std::move(judge)) {}
+  VerdictMatcher(std::shared_ptr<MatcherCore> core, Judging<Subject> judge)
+      : core_(std::move(core)), judge_(std::move(judge)) {}
 
   bool MatchAndExplain(const Subject& subject,
                        ::testing::MatchResultListener* listener) const override {
-    SubjectKey key = KeyOf(subject);
-    // The second run always wants the explanation. A run that does not is a new assertion.
-    std::optional<Judgement> remembered = memo_.Take(key);
-    if (remembered && listener->IsInterested()) return Tell(*remembered, listener);
-
-    const std::uint64_t borrowed_reads = BorrowedReadCount();
-    Judgement judgement = {std::move(key), judge_(subject)};
-    const bool holds = Tell(judgement, listener);
-    // Borrowed memory may be rewritten before the next assertion, with nothing to show for it.
-    if (BorrowedReadCount() == borrowed_reads) memo_.Keep(std::move(judgement));
-    return holds;
+    const DefaultFloatEnvironment environment;
+    const SubjectKey key(subject);
+    std::shared_ptr<Judgement> judgement = core_->memo.Recall(key);
+    if (!judgement) {
+      const Ruling* shared = core_->SharedRuling(key, listener);
+      judgement =
+          std::make_shared<Judgement>(Judgement{key, shared ? shared->verdict() : judge_(subject)});
+      core_->memo.Keep(judgement);
+    }
+    if (listener->IsInterested()) {
+      if (!judgement->explanation) judgement->explanation = judgement->verdict.explain(Voice::kCpp);
+      *listener << *judgement->explanation;
+    }
+    return judgement->verdict.holds;
   }
 
-  void DescribeTo(std::ostream* out) const override { *out << description_; }
-  void DescribeNegationTo(std::ostream* out) const override { *out << negation_; }
+  void DescribeTo(std::ostream* out) const override {
+    core_->Describe(core_->check.description, *out);
+  }
+  void DescribeNegationTo(std::ostream* out) const override {
+    core_->Describe(core_->check.negation, *out);
+  }
 
  private:
-  static bool Tell(Judgement& judgement, ::testing::MatchResultListener* listener) {
-    if (listener->IsInterested() && judgement.verdict.explain) {
-      if (!judgement.explanation) judgement.explanation = judgement.verdict.explain(Voice::kCpp);
-      *listener << *judgement.explanation;
-    }
-    return judgement.verdict.holds;
-  }
-
-  std::string description_;
-  std::string negation_;
-  Judge<Subject> judge_;
-  mutable JudgementMemo memo_;
+  std::shared_ptr<MatcherCore> core_;
+  Judging<Subject> judge_;
 };
+
+template <class Subject>
+::testing::Matcher<const Subject&> MatcherOn(std::shared_ptr<MatcherCore> core,
+                                             Judging<Subject> judge) {
+  return ::testing::Matcher<const Subject&>(
+      new VerdictMatcher<Subject>(std::move(core), std::move(judge)));
+}
+
+CheckpointMatcher CheckMatcherOn(const std::shared_ptr<MatcherCore>& core) {
+  return MatcherOn<Checkpoint>(
+      core, [core](const Checkpoint& subject) { return Judge(core->check, subject); });
+}
 
 }  // namespace
 
+CheckpointMatcher MatcherOf(Check check) {
+  return CheckMatcherOn(std::make_shared<MatcherCore>(std::move(check)));
+}
+
+EitherMatcher MatcherOf(Check check, Judging<Tensor> for_tensor) {
+  const auto core = std::make_shared<MatcherCore>(std::move(check));
+  return {MatcherOn(core, std::move(for_tensor)), CheckMatcherOn(core)};
+}
+
 template <class Subject>
 ::testing::Matcher<const Subject&> MakeMatcher(std::string description, std::string negation,
-                                               Judge<Subject> judge) {
-  return ::testing::Matcher<const Subject&>(
-      new VerdictMatcher<Subject>(std::move(description), std::move(negation), std::move(judge)));
+                                               Judging<Subject> judge) {
+  return MatcherOn(
+      std::make_shared<MatcherCore>(Check{"", std::move(description), std::move(negation)}),
+      std::move(judge));
 }
 
 using RunsByRate = std::map<double, Checkpoint>;
-template TensorMatcher MakeMatcher(std::string, std::string, Judge<Tensor>);
-template CheckpointMatcher MakeMatcher(std::string, std::string, Judge<Checkpoint>);
+template TensorMatcher MakeMatcher(std::string, std::string, Judging<Tensor>);
+template CheckpointMatcher MakeMatcher(std::string, std::string, Judging<Checkpoint>);
 template ::testing::Matcher<const RunsByRate&> MakeMatcher(std::string, std::string,
-                                                           Judge<RunsByRate>);
+                                                           Judging<RunsByRate>);
 
 }  // namespace ckptest::detail

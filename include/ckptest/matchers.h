@@ -9,6 +9,7 @@
 #include "ckptest/matchers/lock.h"
 #include "ckptest/matchers/mutations.h"
 #include "ckptest/matchers/scales.h"
+#include "ckptest/matchers/together.h"
 #include "ckptest/matchers/types.h"
 #include "ckptest/matchers/updates.h"
 #include "ckptest/matchers/values.h"

@@ -63,12 +63,4 @@ double Excess(const Distance& distance, const Tolerance& tolerance) {
   return excess;
 }
 
-Over ResolveOver(const Tolerance& tolerance, const Shape& shape) {
-  constexpr std::int64_t kSmallestMatrix = 32;
-  if (tolerance.over) return *tolerance.over;
-  const bool is_stack = shape.size() > 2 && shape.rbegin()[0] >= kSmallestMatrix &&
-                        shape.rbegin()[1] >= kSmallestMatrix;
-  return is_stack ? Over::kMatrix : Over::kTensor;
-}
-
 }  // namespace ckptest::detail

@@ -1,11 +1,17 @@
 // Holding a distance against a tolerance.
 #pragma once
 
-#include <cstdint>
-#include <string>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <optional>
+#include <tuple>
+#include <utility>
+#include <vector>
 
 #include "ckptest/compare.h"
 #include "ckptest/tolerance.h"
+#include "measure/pair_sums.h"
 
 namespace ckptest::detail {
 
@@ -20,7 +26,33 @@ bool IsWithin(const Distance& distance, const Tolerance& tolerance);
 // The largest ratio of an error to its bound, by which offenders are ranked. Never NaN.
 double Excess(const Distance& distance, const Tolerance& tolerance);
 
-// `over`, or its default for a tensor of this shape.
-Over ResolveOver(const Tolerance& tolerance, const Shape& shape);
+// Tensors that share a tolerance over Over::kAll, and are judged as one vector.
+struct Pool {
+  Tolerance tolerance;
+  PairSums sums;
+  std::vector<std::size_t> members;
+};
+
+// Each of the tensors has a `tolerance` and `sums`, which `distance_of` turns into a Distance.
+template <class Measured, class DistanceOf = Distance (PairSums::*)() const>
+std::vector<Pool> FailingPools(const std::vector<Measured>& tensors,
+                               DistanceOf distance_of = &PairSums::distance) {
+  using Bound = std::optional<double>;
+  std::map<std::tuple<Bound, Bound, Bound>, Pool> pools;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const Tolerance& tolerance = tensors[i].tolerance;
+    if (tolerance.over != Over::kAll) continue;
+    Pool& pool = pools[{tolerance.relerr, tolerance.cos, tolerance.max_abs}];
+    pool.tolerance = tolerance;
+    pool.sums.Merge(tensors[i].sums);
+    pool.members.push_back(i);
+  }
+  std::vector<Pool> failing;
+  for (auto& [bounds, pool] : pools) {
+    if (!IsWithin(std::invoke(distance_of, pool.sums), pool.tolerance))
+      failing.push_back(std::move(pool));
+  }
+  return failing;
+}
 
 }  // namespace ckptest::detail

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 #include <ostream>
 #include <tuple>
 #include <utility>
 
 #include "dtypes/dtype_table.h"
+#include "io/float_environment.h"
 #include "measure/bounds.h"
 #include "measure/pair_tally.h"
+#include "measure/trip_check.h"
 #include "tensor/data.h"
 #include "tensor/scan.h"
 #include "text/errors.h"
@@ -20,38 +21,15 @@ namespace ckptest {
 namespace detail {
 namespace {
 
-// Either may be null.
-using EntryPair = std::pair<const CheckpointEntry*, const CheckpointEntry*>;
-
-std::vector<EntryPair> PairByName(const Checkpoint& actual, const Checkpoint& reference) {
-  const std::vector<CheckpointEntry>& left = DataOf(actual).entries;
-  const std::vector<CheckpointEntry>& right = DataOf(reference).entries;
-  std::vector<EntryPair> pairs;
-  auto a = left.begin();
-  auto r = right.begin();
-  while (a != left.end() || r != right.end()) {
-    const int order = a == left.end() ? 1 : r == right.end() ? -1 : a->name.compare(r->name);
-    pairs.emplace_back(order <= 0 ? &*a++ : nullptr, order >= 0 ? &*r++ : nullptr);
-  }
-  if (pairs.size() == left.size() + right.size()) {
-    ThrowUsageError([&](Voice voice) {
-      return "nothing can be compared: " + NoCommonName(actual.names(), reference.names(), voice);
-    });
-  }
-  return pairs;
-}
-
 Side SideOf(const Tensor& tensor) { return {tensor.dtype(), tensor.shape()}; }
 
 // The values in one row or matrix, or 0 if the tensor is judged whole.
 std::int64_t SpanValues(const ComparedTensor& tensor) {
   const Shape& shape = tensor.actual.shape;
-  const std::size_t axes = tensor.tolerance.over == Over::kRow      ? 1
-                           : tensor.tolerance.over == Over::kMatrix ? 2
-                                                                    : shape.size();
-  if (axes >= shape.size()) return 0;
+  if (tensor.span.kind == Span::kWhole) return 0;
   std::int64_t span = Info(tensor.actual.dtype).values_per_element();
-  for (std::size_t axis = shape.size() - axes; axis < shape.size(); ++axis) span *= shape[axis];
+  for (std::size_t axis = shape.size() - tensor.span.axes; axis < shape.size(); ++axis)
+    span *= shape[axis];
   return span < tensor.size ? span : 0;
 }
 
@@ -61,42 +39,19 @@ Tolerance ChooseTolerance(const ToleranceFor& tolerance_for, const std::string& 
   try {
     Validate(tolerance);
   } catch (const UsageError& error) {
-    throw UsageError(Cat("for ", Quoted(name), ", ", error.what()));
+    throw UsageError(Cat("for ", Quoted(name), ", ", CauseOf(error, Voice::kCpp)));
   }
-  tolerance.over = ResolveOver(tolerance, DataOf(actual).shape);
   return tolerance;
 }
 
-// Fills in all that needs no read, and gives the job that measures the rest.
-std::optional<ScanJob<PairTally>> PlanComparison(const EntryPair& entries,
-                                                 const CompareOptions& options,
-                                                 ComparedTensor& result) {
-  if (entries.first == nullptr || entries.second == nullptr) {
-    const bool is_missing = entries.first == nullptr;
-    const CheckpointEntry& entry = is_missing ? *entries.second : *entries.first;
-    result.name = entry.name;
-    result.relation = is_missing ? Relation::kMissing : Relation::kUnexpected;
-    if (!entry.make) (is_missing ? result.reference : result.actual) = SideOf(entry.tensor);
-    return std::nullopt;
-  }
-  const Tensor actual = entries.first->Resolve();
-  const Tensor reference = entries.second->Resolve();
-  result.name = entries.first->name;
-  result.actual = SideOf(actual);
-  result.reference = SideOf(reference);
-  if (result.actual.shape != result.reference.shape || actual.size() != reference.size()) {
-    result.relation = Relation::kShapeMismatch;
-    return std::nullopt;
-  }
-  result.size = actual.size();
-  if (options.tolerance_for) {
-    result.tolerance = ChooseTolerance(options.tolerance_for, result.name, actual);
-  }
-  PairPlan plan = {actual.dtype(),       reference.dtype(),  options.skip_identical,
-                   options.detect_casts, SpanValues(result), result.tolerance};
-  if (plan.span == 0) plan.order = StorageOrder::SharedBy(actual, reference);
-  if (!plan.order) return ScanJob<PairTally>{{actual, reference}, PairTally(plan)};
-  return ScanJob<PairTally>{{plan.order->Of(actual), plan.order->Of(reference)}, PairTally(plan)};
+// A tensor that is made on demand is not made just to say what type it has.
+ComparedTensor OnOneSideOnly(const CheckpointEntry& entry, Relation relation) {
+  ComparedTensor result;
+  result.name = entry.name;
+  result.relation = relation;
+  Side& side = relation == Relation::kMissing ? result.reference : result.actual;
+  if (!entry.make) side = SideOf(entry.tensor);
+  return result;
 }
 
 // Tensors that cannot be measured are the worst; then the largest relerr.
@@ -106,44 +61,78 @@ auto Badness(const TensorDiff& diff) {
 
 }  // namespace
 
+Comparer::Comparer(const Checkpoint& actual, Checkpoint reference, CompareOptions options)
+    : reference_(std::move(reference)), options_(std::move(options)) {
+  RequireTensors(actual, "the comparison");
+  RequireTensors(reference_, "the comparison");
+  const std::vector<CheckpointEntry>& left = DataOf(actual).entries;
+  const std::vector<CheckpointEntry>& right = DataOf(reference_).entries;
+  results_.reserve(std::max(left.size(), right.size()));
+  auto a = left.begin();
+  auto r = right.begin();
+  while (a != left.end() || r != right.end()) {
+    const int order = a == left.end() ? 1 : r == right.end() ? -1 : a->name.compare(r->name);
+    if (order <= 0) pairings_.push_back({results_.size(), order == 0 ? &*r : nullptr});
+    if (order == 0) {
+      results_.emplace_back().name = a++->name;
+      ++r;
+    } else {
+      results_.push_back(order < 0 ? OnOneSideOnly(*a++, Relation::kUnexpected)
+                                   : OnOneSideOnly(*r++, Relation::kMissing));
+    }
+  }
+  if (results_.size() < left.size() + right.size()) return;
+  ThrowUsageError([&](Voice voice) {
+    return "nothing can be compared: " + NoCommonName(actual.names(), reference_.names(), voice);
+  });
+}
+
+void Comparer::Plan(const PassEntry& entry, Jobs& jobs) {
+  const Pairing& pairing = pairings_[entry.index()];
+  if (pairing.reference == nullptr) return;
+  ComparedTensor& result = results_[pairing.result];
+  const Tensor& actual = entry.tensor();
+  const Tensor reference = pairing.reference->Resolve();
+  result.actual = SideOf(actual);
+  result.reference = SideOf(reference);
+  if (result.actual.shape != result.reference.shape || actual.size() != reference.size()) {
+    result.relation = Relation::kShapeMismatch;
+    return;
+  }
+  result.size = actual.size();
+  if (options_.tolerance_for) {
+    result.tolerance = ChooseTolerance(options_.tolerance_for, result.name, actual);
+    result.span = SpanOf(result.tolerance.over, result.name, actual, reference);
+    if (!result.tolerance.over)
+      result.tolerance.over = result.span.kind == Span::kWhole ? Over::kTensor : Over::kMatrix;
+  }
+  PairPlan plan = {actual.dtype(),        reference.dtype(),  options_.skip_identical,
+                   options_.detect_casts, SpanValues(result), result.tolerance};
+  if (plan.span == 0) plan.order = StorageOrder::SharedBy(actual, reference);
+  std::vector<Tensor> inputs = {plan.order ? plan.order->Of(actual) : actual,
+                                plan.order ? plan.order->Of(reference) : reference};
+  if (options_.detect_trips) {
+    jobs.Add(inputs, TripCheck(plan.actual, plan.reference),
+             [&result](const TripCheck& trip) { result.rounded_through = trip.through(); });
+  }
+  jobs.Add(std::move(inputs), PairTally(plan), [&result](const PairTally& tally) {
+    result.relation = tally.relation();
+    result.sums = tally.sums();
+    result.spans = tally.span_failures();
+  });
+}
+
 std::vector<ComparedTensor> CompareTensors(const Checkpoint& actual, const Checkpoint& reference,
                                            const CompareOptions& options) {
-  RequireTensors(actual, "the comparison");
-  RequireTensors(reference, "the comparison");
-  const std::vector<EntryPair> pairs = PairByName(actual, reference);
-  std::vector<ComparedTensor> results(pairs.size());
-  Scan<PairTally>(
-      pairs.size(), [&](std::size_t i) { return PlanComparison(pairs[i], options, results[i]); },
-      [&](std::size_t i, const PairTally& tally) {
-        results[i].relation = tally.relation();
-        results[i].sums = tally.sums();
-        results[i].spans = tally.span_failures();
-      });
-  return results;
+  Comparer comparer(actual, reference, options);
+  ScanCheckpoint(actual, [&](const PassEntry& entry, Jobs& jobs) { comparer.Plan(entry, jobs); });
+  return comparer.Take();
 }
 
 bool ExceedsTolerance(const ComparedTensor& tensor) {
   if (tensor.tolerance.over == Over::kAll) return false;
   if (tensor.spans.spans > 0) return tensor.spans.count > 0;
   return !IsWithin(tensor.sums.distance(), tensor.tolerance);
-}
-
-std::vector<Pool> FailingPools(const std::vector<ComparedTensor>& tensors) {
-  using Bound = std::optional<double>;
-  std::map<std::tuple<Bound, Bound, Bound>, Pool> pools;
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    const Tolerance& tolerance = tensors[i].tolerance;
-    if (!tensors[i].comparable() || tolerance.over != Over::kAll) continue;
-    Pool& pool = pools[{tolerance.relerr, tolerance.cos, tolerance.max_abs}];
-    pool.tolerance = tolerance;
-    pool.sums.Merge(tensors[i].sums);
-    pool.members.push_back(i);
-  }
-  std::vector<Pool> failing;
-  for (auto& [bounds, pool] : pools) {
-    if (!IsWithin(pool.sums.distance(), pool.tolerance)) failing.push_back(std::move(pool));
-  }
-  return failing;
 }
 
 Comparison ToComparison(const std::vector<ComparedTensor>& tensors) {
@@ -189,6 +178,7 @@ std::int64_t Comparison::Count(Relation relation) const {
 }
 
 Comparison Compare(const Checkpoint& actual, const Checkpoint& reference) {
+  const detail::DefaultFloatEnvironment environment;
   return detail::ToComparison(detail::CompareTensors(actual, reference));
 }
 

@@ -4,12 +4,15 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ckptest/checkpoint.h"
 #include "ckptest/compare.h"
 #include "ckptest/tolerance.h"
 #include "measure/pair_sums.h"
+#include "measure/span.h"
+#include "tensor/pass.h"
 
 namespace ckptest::detail {
 
@@ -34,10 +37,13 @@ struct ComparedTensor {
   Side reference;  // Unless it is unexpected.
   std::int64_t size = 0;
   PairSums sums;        // If it is comparable. See CompareOptions::skip_identical.
-  Tolerance tolerance;  // If it is comparable and one was asked for, with `over` resolved.
+  Tolerance tolerance;  // If it is comparable and one was asked for. Then `over` is set.
+  Span span;
   SpanFailures spans;
+  std::optional<DType> rounded_through;  // See CompareOptions::detect_trips.
 
   bool comparable() const { return relation <= Relation::kChanged; }
+  const PairSums& worst_sums() const { return spans.count > 0 ? spans.worst_sums : sums; }
 };
 
 struct CompareOptions {
@@ -46,24 +52,39 @@ struct CompareOptions {
   bool skip_identical = false;
   // Without it, a cast-equal pair is reported as changed, which saves a second look at each value.
   bool detect_casts = true;
+  // Looks for tensors that are only the reference, rounded through BF16 or F16.
+  bool detect_trips = false;
 };
 
-// Every name of either side, in name order. Throws UsageError if none is shared, naming the prefix
-// that would align them.
+// A comparison's part in a pass over `actual`.
+class Comparer {
+ public:
+  // Throws UsageError if no name is shared, naming the prefix that would align them.
+  Comparer(const Checkpoint& actual, Checkpoint reference, CompareOptions options);
+
+  void Plan(const PassEntry& entry, Jobs& jobs);
+
+  // After the pass: every name of either side, in name order.
+  std::vector<ComparedTensor> Take() { return std::move(results_); }
+
+ private:
+  struct Pairing {
+    std::size_t result;
+    const CheckpointEntry* reference;  // Null if it has no such tensor.
+  };
+
+  Checkpoint reference_;
+  CompareOptions options_;
+  std::vector<Pairing> pairings_;  // One for each tensor of `actual`.
+  std::vector<ComparedTensor> results_;
+};
+
+// The same in a pass of its own.
 std::vector<ComparedTensor> CompareTensors(const Checkpoint& actual, const Checkpoint& reference,
                                            const CompareOptions& options = {});
 
 // Whether a comparable tensor is outside its tolerance. Over::kAll is not judged here.
 bool ExceedsTolerance(const ComparedTensor& tensor);
-
-// Tensors that share a tolerance over Over::kAll.
-struct Pool {
-  Tolerance tolerance;
-  PairSums sums;
-  std::vector<std::size_t> members;
-};
-
-std::vector<Pool> FailingPools(const std::vector<ComparedTensor>& tensors);
 
 // The public form: worst first, and pooled.
 Comparison ToComparison(const std::vector<ComparedTensor>& tensors);

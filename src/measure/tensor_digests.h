@@ -7,8 +7,17 @@
 #include <vector>
 
 #include "ckptest/tensor.h"
+#include "io/sha256.h"
+#include "tensor/scan.h"
 
 namespace ckptest::detail {
+
+// An accumulator for the chunk loop.
+struct TensorDigest {
+  Sha256Hasher hasher;
+
+  void Absorb(const Chunk& chunk) { hasher.Update(chunk.bytes[0]); }
+};
 
 // Sha256(tensor_at(i)) for each i below `count`.
 std::vector<std::string> Sha256OfEach(std::size_t count,

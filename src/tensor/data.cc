@@ -78,10 +78,13 @@ void CheckpointData::AddArtifact(const std::shared_ptr<const Artifact>& artifact
   }
 }
 
+void RequireReadable(const Tensor& tensor) {
+  if (!DataOf(tensor).bytes) throw ArtifactError(DataOf(tensor).unsupported);
+}
+
 const Bytes& BytesOf(const Tensor& tensor) {
-  const TensorData& data = DataOf(tensor);
-  if (!data.bytes) throw ArtifactError(data.unsupported);
-  return data.bytes;
+  RequireReadable(tensor);
+  return DataOf(tensor).bytes;
 }
 
 void RequireTensors(const Checkpoint& checkpoint, std::string_view what) {

@@ -70,7 +70,8 @@ Checkpoint MakeCheckpoint(CheckpointData data);
 // The start of a view of `source`: its origin without the offset, and no bytes yet.
 TensorData DeriveFrom(const Tensor& source, DType dtype, Shape shape);
 
-// The tensor's bytes. Throws ArtifactError if it is unsupported.
+// These throw ArtifactError if the tensor is unsupported.
+void RequireReadable(const Tensor& tensor);
 const Bytes& BytesOf(const Tensor& tensor);
 
 // Throws UsageError("<what> ...") if the checkpoint has no tensors: nothing passes unchecked.

@@ -34,6 +34,7 @@ Tensor Tensor::InMemory() const {
   detail::TensorData data = detail::DeriveFrom(*this, dtype(), shape());
   data.bytes = detail::OwnedBytes(std::move(bytes));
   data.made_on_demand = false;
+  if (data.origin) data.origin->file = nullptr;
   // The scales behind a decoded view can still be checked, with no file to read.
   if (lazy.decoded_from) {
     const Tensor& blocks = *lazy.decoded_from;

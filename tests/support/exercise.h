@@ -40,7 +40,8 @@ inline void OpenAndExercise(const Path& path, const OpenOptions& options = {}) {
     if (const auto& metadata = data.artifacts.front()->metadata) {
       AllowingRefusal([&] { detail::BriefJson(metadata()); });
     }
-    if (!data.entries.empty()) detail::JudgeIntact(checkpoint).explain(detail::Voice::kCpp);
+    if (!data.entries.empty())
+      detail::Judge(detail::IntactCheck(), checkpoint).explain(detail::Voice::kCpp);
   });
 }
 

@@ -31,7 +31,8 @@ struct Mutation {
 
 // Holds if `contract` accepts `good`, at least one mutation fits, and every mutant is rejected.
 // Names each one that survived. A contract that throws ckptest::Error on a mutant has rejected it,
-// since that test would go red. A mutation that itself throws is a failure.
+// since that test would go red. A mutation that itself throws is a failure. An IoError proves
+// nothing either way, and reaches the caller.
 template <class T>
 [[nodiscard]] ::testing::AssertionResult RejectsMutations(
     const T& good, std::type_identity_t<::testing::Matcher<const T&>> contract,
@@ -60,6 +61,8 @@ template <class T>
 bool AcceptsMutant(const ::testing::Matcher<const T&>& contract, const T& mutant) {
   try {
     return contract.Matches(mutant);
+  } catch (const IoError&) {
+    throw;
   } catch (const Error&) {
     return false;
   }
@@ -72,6 +75,8 @@ MutantOutcome TryMutation(const T& good, const ::testing::Matcher<const T&>& con
   try {
     if (mutation.fits && !mutation.fits(good)) return {mutation.name, MutantOutcome::kNotTried};
     mutant.emplace(mutation.apply(good));
+  } catch (const IoError&) {
+    throw;
   } catch (const std::exception& error) {
     return {mutation.name, MutantOutcome::kBroken, error.what()};
   }

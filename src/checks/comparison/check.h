@@ -1,38 +1,47 @@
-// Verdicts on two checkpoints or two tensors, and the wording of distances.
+// The checks that hold a checkpoint or a tensor against a reference.
 #pragma once
 
+#include <memory>
 #include <string>
-#include <vector>
 
-#include "checks/verdict.h"
+#include "checks/check.h"
+#include "checks/comparison/rule.h"
 #include "ckptest/checkpoint.h"
 #include "ckptest/tolerance.h"
 #include "measure/comparison.h"
-#include "text/findings.h"
 
 namespace ckptest::detail {
 
-// What is asked of each pair of tensors.
-enum class Demand { kNear, kIdentical, kCastEqual, kChanged };
+// Only Demand::kNear takes a tolerance, and `bounds` says what it is.
+Check ComparisonCheck(Demand demand, Checkpoint reference, ToleranceFor tolerance_for = {},
+                      std::string_view bounds = {});
 
-// Reads both sides once. Only Demand::kNear takes a tolerance.
-Verdict JudgeComparison(Demand demand, const Checkpoint& actual, const Checkpoint& reference,
-                        const ToleranceFor& tolerance_for = {});
+// The same for two tensors. The Check has the words alone.
+Check TensorComparisonWords(Demand demand, const Tensor& reference, std::string_view bounds = {});
 Verdict JudgeComparison(Demand demand, const Tensor& actual, const Tensor& reference,
                         const ToleranceFor& tolerance_for = {});
 
-// The same for a caller that has run CompareTensors itself, and wants the figures too.
-Verdict JudgeCompared(Demand demand, const Checkpoint& actual, const Checkpoint& reference,
-                      std::vector<ComparedTensor> tensors);
+// Whether to measure only what the verdict needs, or every figure of every tensor, for a report.
+enum class Figures { kForVerdict, kAll };
 
-// "relerr <= 0.1, cos >= 0.995"
-std::string BoundsText(const Tolerance& tolerance);
+class ComparisonInspection final : public Inspection {
+ public:
+  ComparisonInspection(const Checkpoint& actual, Demand demand, const Checkpoint& reference,
+                       const ToleranceFor& tolerance_for, Figures figures);
 
-// "each row: relerr <= 0.1"
-std::string ToleranceText(const Tolerance& tolerance);
+  void Plan(const PassEntry& entry, Jobs& jobs) override { comparer_.Plan(entry, jobs); }
+  Verdict Conclude() override;
 
-// "relerr 0.41 > 0.1, cos 0.9992": relerr and cos, each beside the bound that it breaks.
-std::string DistanceText(const Distance& distance, const Tolerance& tolerance = {});
+  // Once it has concluded.
+  const std::shared_ptr<const JudgedComparison>& judged() const { return judged_; }
+
+ private:
+  Demand demand_;
+  Checkpoint actual_;
+  Checkpoint reference_;
+  Comparer comparer_;
+  std::shared_ptr<const JudgedComparison> judged_;
+};
 
 // A short name for a reference in a description: its path, or its size.
 std::string ReferenceText(const Checkpoint& checkpoint);

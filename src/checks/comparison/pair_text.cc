@@ -3,9 +3,9 @@
 #include <cmath>
 #include <vector>
 
-#include "checks/comparison/check.h"
 #include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
+#include "measure/bounds.h"
 #include "text/findings.h"
 #include "text/text.h"
 
@@ -35,14 +35,14 @@ std::string SumsText(const ComparedTensor& tensor, const PairSums& sums, bool co
 
 std::string SpansText(const ComparedTensor& tensor) {
   const SpanFailures& failures = tensor.spans;
-  const bool by_row = tensor.tolerance.over == Over::kRow;
-  const Shape outer(tensor.actual.shape.begin(), tensor.actual.shape.end() - (by_row ? 1 : 2));
+  const Shape outer(tensor.actual.shape.begin(), tensor.actual.shape.end() - tensor.span.axes);
   const auto span_name = [&](std::int64_t index) {
     return outer.size() == 1 ? std::to_string(index) : PositionText(DType::kU8, outer, index);
   };
-  const char* noun = by_row ? "row" : "matrix";
+  const std::string_view noun = SpanNoun(tensor.span);
   std::string text =
-      Cat(Count(failures.count), " of ", Count(failures.spans, noun, by_row ? "rows" : "matrices"));
+      Cat(Count(failures.count), " of ",
+          Count(failures.spans, noun, tensor.span.kind == Span::kMatrix ? "matrices" : ""));
   if (failures.count == 1) {
     text += " fails: ";
   } else {
@@ -82,6 +82,18 @@ std::string DifferenceText(const ComparedTensor& tensor) {
     sums.actual_nonfinite = sums.reference_nonfinite = 0;
   }
   return SumsText(tensor, sums, sums.count == tensor.size);
+}
+
+std::string_view SpanNoun(const Span& span) {
+  return span.kind == Span::kRow ? "row" : span.kind == Span::kExpert ? "expert" : "matrix";
+}
+
+std::string SpanAdvice(const ComparedTensor& tensor, Voice voice) {
+  const Distance whole = tensor.sums.distance();
+  if (tensor.spans.count == 0 || !IsWithin(whole, tensor.tolerance)) return "";
+  return Cat("each ", SpanNoun(tensor.span), " is judged alone; to judge the tensor whole (relerr ",
+             Figure(whole.relerr), "), ",
+             Say(voice, "set .over = Over::kTensor", "pass --over tensor"));
 }
 
 std::string CauseText(const Suspect& suspect) {

@@ -119,16 +119,30 @@ std::string ListUnhealthy(const Health& health) {
          ListFindings(findings, {.elaborate = [&](std::size_t i) { return further[i]; }});
 }
 
-}  // namespace
-
-Verdict JudgeHealth(const Checkpoint& checkpoint) {
-  Health health = ExamineHealth(checkpoint);
+Verdict VerdictOnHealth(Health health) {
   if (health.unhealthy.empty()) {
     return Holds(Which("shows no sign of damage in " + Count(health.tensors, "tensor")));
   }
   return {false, [health = std::move(health)](Voice voice) {
             return Where(voice) + ListUnhealthy(health);
           }};
+}
+
+class HealthInspection final : public Inspection {
+ public:
+  explicit HealthInspection(const Checkpoint& checkpoint) : examiner_(checkpoint) {}
+
+  void Plan(const PassEntry& entry, Jobs& jobs) override { examiner_.Plan(entry, jobs); }
+  Verdict Conclude() override { return VerdictOnHealth(examiner_.Finish()); }
+
+ private:
+  HealthExaminer examiner_;
+};
+
+}  // namespace
+
+Check HealthCheck() {
+  return {"LooksHealthy", "looks healthy", "does not look healthy", Starting<HealthInspection>()};
 }
 
 }  // namespace ckptest::detail

@@ -1,12 +1,11 @@
-// The verdict of LooksHealthy, and its wording.
+// LooksHealthy: its verdict, and its wording.
 #pragma once
 
-#include "checks/verdict.h"
-#include "ckptest/checkpoint.h"
+#include "checks/check.h"
 
 namespace ckptest::detail {
 
 // Throws UsageError for a checkpoint with no values.
-Verdict JudgeHealth(const Checkpoint& checkpoint);
+Check HealthCheck();
 
 }  // namespace ckptest::detail

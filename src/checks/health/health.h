@@ -16,6 +16,7 @@
 #include "checks/scales/scale_faults.h"
 #include "ckptest/checkpoint.h"
 #include "tensor/origin.h"
+#include "tensor/pass.h"
 
 namespace ckptest::detail {
 
@@ -40,7 +41,26 @@ struct Health {
   std::map<std::string, Symptoms> unhealthy;
 };
 
+struct Examination;
+
 // Throws UsageError for a checkpoint with no values, and ArtifactError for an unreadable tensor.
-Health ExamineHealth(const Checkpoint& checkpoint);
+class HealthExaminer {
+ public:
+  explicit HealthExaminer(Checkpoint checkpoint);
+
+  void Plan(const PassEntry& entry, Jobs& jobs);
+  Health Finish();
+
+ private:
+  void Conclude(const std::string& name, const Examination& done);
+  void ExamineWeight(const std::string& name, const Examination& done, Symptoms& symptoms);
+  Symptoms& SymptomsOf(const std::string& name);
+
+  Checkpoint checkpoint_;
+  bool has_values_ = false;
+  TwinFinder twins_;
+  LostScaleFinder lost_scales_;
+  std::map<std::string, Symptoms> unhealthy_;
+};
 
 }  // namespace ckptest::detail

@@ -51,7 +51,7 @@ std::string FirstIntactLines(const std::vector<Item>& items, const Describe& des
 }
 
 std::string WhatIntactFound(const ArtifactIntegrity& result) {
-  const std::vector<std::string>& flaws = result.artifact->flaws;
+  const std::vector<std::string>& flaws = result.flaws;
   std::vector<std::string> counts;
   if (!result.wrong.empty()) {
     counts.push_back(Cat(Count(std::ssize(result.wrong)), " of ",
@@ -63,11 +63,7 @@ std::string WhatIntactFound(const ArtifactIntegrity& result) {
          FirstIntactLines(flaws, [](const std::string& flaw) { return flaw; });
 }
 
-}  // namespace
-
-Verdict JudgeIntact(const Checkpoint& checkpoint) {
-  RequireTensors(checkpoint, "IsIntact");
-  const std::vector<ArtifactIntegrity> results = CheckIntegrity(checkpoint);
+Verdict VerdictOnIntegrity(const std::vector<ArtifactIntegrity>& results) {
   if (results.empty()) {
     throw UsageError("IsIntact judges files, and this checkpoint was not opened from any");
   }
@@ -76,7 +72,7 @@ Verdict JudgeIntact(const Checkpoint& checkpoint) {
   for (const ArtifactIntegrity& result : results) {
     const std::string where =
         results.size() > 1 ? Cat("in ", PathText(result.artifact->path), ", ") : "";
-    if (result.wrong.empty() && result.artifact->flaws.empty()) {
+    if (result.wrong.empty() && result.flaws.empty()) {
       sound.push_back(where + WhatIntactChecked(result));
     } else {
       damaged.push_back(where + WhatIntactFound(result));
@@ -84,6 +80,25 @@ Verdict JudgeIntact(const Checkpoint& checkpoint) {
   }
   return damaged.empty() ? Holds(Where(Join(sound, "; ")))
                          : Violated(Where(Join(damaged, "\n  and ")));
+}
+
+class IntactInspection final : public Inspection {
+ public:
+  explicit IntactInspection(const Checkpoint& checkpoint) : checker_(checkpoint) {
+    RequireTensors(checkpoint, "IsIntact");
+  }
+
+  void Plan(const PassEntry& entry, Jobs& jobs) override { checker_.Plan(entry, jobs); }
+  Verdict Conclude() override { return VerdictOnIntegrity(checker_.Finish()); }
+
+ private:
+  IntegrityChecker checker_;
+};
+
+}  // namespace
+
+Check IntactCheck() {
+  return {"IsIntact", "is intact", "is not intact", Starting<IntactInspection>()};
 }
 
 }  // namespace ckptest::detail

@@ -1,12 +1,11 @@
-// The verdict of IsIntact.
+// IsIntact: every stored CRC holds, and the files agree with each other.
 #pragma once
 
-#include "checks/verdict.h"
-#include "ckptest/checkpoint.h"
+#include "checks/check.h"
 
 namespace ckptest::detail {
 
 // Throws UsageError for a checkpoint with no tensors, or with no file behind it.
-Verdict JudgeIntact(const Checkpoint& checkpoint);
+Check IntactCheck();
 
 }  // namespace ckptest::detail

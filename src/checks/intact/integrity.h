@@ -1,13 +1,17 @@
 // Recomputes the checksums of the files behind a checkpoint.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "ckptest/checkpoint.h"
 #include "tensor/origin.h"
+#include "tensor/pass.h"
 
 namespace ckptest::detail {
 
@@ -21,10 +25,40 @@ struct ArtifactIntegrity {
   std::shared_ptr<const Artifact> artifact;
   std::int64_t checksums = 0;
   std::vector<WrongChecksum> wrong;
+  std::vector<std::string> flaws;  // The artifact's, and those that took reading values to find.
 };
 
-// One for each artifact behind the checkpoint or any of its tensors. Throws ArtifactError if a file
-// has been cut or replaced since it was opened.
-std::vector<ArtifactIntegrity> CheckIntegrity(const Checkpoint& checkpoint);
+// The CRC-32 of some bytes: an accumulator for the chunk loop.
+struct Crc {
+  std::uint32_t value = 0;
+  std::int64_t bytes = 0;
+
+  void Add(std::span<const std::byte> more);
+  void Absorb(const Chunk& chunk) { Add(chunk.bytes[0]); }
+  void Merge(const Crc& later);
+};
+
+// It asks a pass for nothing, but takes the CRC of each stored tensor that another check reads.
+// What those do not account for, it reads by itself at the end.
+class IntegrityChecker {
+ public:
+  explicit IntegrityChecker(const Checkpoint& checkpoint);
+
+  void Plan(const PassEntry& entry, Jobs& jobs);
+
+  // One for each artifact behind the checkpoint or any of its tensors. Throws IoError if a file has
+  // changed since it was opened.
+  std::vector<ArtifactIntegrity> Finish() const;
+
+ private:
+  struct Known {
+    std::shared_ptr<const Artifact> artifact;
+    std::map<std::string, Crc> tensor_crcs = {};  // By stored name.
+  };
+
+  std::size_t PlaceOf(const std::shared_ptr<const Artifact>& artifact);
+
+  std::vector<Known> artifacts_;
+};
 
 }  // namespace ckptest::detail

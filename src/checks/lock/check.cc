@@ -1,15 +1,16 @@
 #include "checks/lock/check.h"
 
 #include <algorithm>
-#include <map>
-#include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "checks/comparison/pair_text.h"
 #include "checks/lock/lock_comparison.h"
 #include "checks/lock/lock_estimates.h"
 #include "measure/bounds.h"
+#include "measure/tensor_digests.h"
 #include "tensor/data.h"
 #include "text/errors.h"
 #include "text/findings.h"
@@ -19,56 +20,147 @@
 namespace ckptest::detail {
 namespace {
 
-// The part of a verdict that all three checks share.
-struct LockSchemaCheck {
-  std::vector<std::string> missing;
-  std::vector<std::string> unexpected;
-  std::vector<LockedPair> misshapen;
-  std::vector<LockedPair> comparable;
+// What all three checks find out about names and shapes. A copy outlives the pass, for a message.
+class LockPairing {
+ public:
+  LockPairing(std::string_view what, const Checkpoint& subject, const Lock& locked)
+      : actual(subject), lock(locked) {
+    RequireTensors(actual, what);
+    for (const CheckpointEntry& entry : DataOf(actual).entries) {
+      if (DataOf(lock).Find(entry.name) == nullptr) unexpected_.push_back(entry.name);
+    }
+    for (const std::string& name : DataOf(lock).names) {
+      if (!actual.contains(name)) missing_.push_back(name);
+    }
+  }
 
-  std::size_t failing() const { return missing.size() + unexpected.size() + misshapen.size(); }
-  std::size_t total() const { return failing() + comparable.size(); }
+  void RequireSharedName() const {
+    if (missing_.size() < DataOf(lock).names.size()) return;
+    ThrowUsageError([&](Voice voice) { return NoCommonName(unexpected_, missing_, voice); });
+  }
+
+  // Nothing, unless the lock has the tensor, with its shape.
+  std::optional<LockedPair> Pair(const PassEntry& entry) {
+    const LockedTensor* locked = DataOf(lock).Find(entry.name());
+    if (locked == nullptr) return std::nullopt;
+    LockedPair pair = {entry.name(), locked, entry.tensor().dtype(), entry.tensor().shape()};
+    if (pair.same_shape()) return pair;
+    misshapen.push_back(std::move(pair));
+    return std::nullopt;
+  }
+
+  std::size_t failing() const { return missing_.size() + unexpected_.size() + misshapen.size(); }
+  std::size_t total() const { return DataOf(lock).names.size() + unexpected_.size(); }
 
   // The headline, and the names that only one side has.
   std::string Opening(std::size_t more_failing, Voice voice) const {
     return Where(voice) + FailureHeadline(failing() + more_failing, total()) +
-           ListMissingAndUnexpected(missing, unexpected, voice);
+           ListMissingAndUnexpected(missing_, unexpected_, voice);
   }
+
+  std::string ListWithMisshapen(std::vector<LockOffender> offenders) const {
+    for (const LockedPair& pair : misshapen) offenders.push_back({pair, {}, {}});
+    return ListLockOffenders(actual, lock, offenders);
+  }
+
+  Checkpoint actual;
+  Lock lock;
+  std::vector<LockedPair> misshapen;
+
+ private:
+  std::vector<std::string> missing_;
+  std::vector<std::string> unexpected_;
 };
 
-LockSchemaCheck CheckLockSchema(std::string_view what, const Checkpoint& actual, const Lock& lock) {
-  RequireTensors(actual, what);
-  LockPairing pairing = PairWithLock(actual, lock);
-  LockSchemaCheck check = {std::move(pairing.missing), std::move(pairing.unexpected), {}, {}};
-  for (LockedPair& pair : pairing.pairs) {
-    (pair.same_shape() ? check.comparable : check.misshapen).push_back(std::move(pair));
+class SchemaInspection final : public Inspection {
+ public:
+  SchemaInspection(const Checkpoint& actual, const Lock& lock)
+      : pairing_("MatchesSchema", actual, lock) {}
+
+  void Plan(const PassEntry& entry, Jobs&) override {
+    if (!pairing_.Pair(entry)) return;
+    const std::optional<Origin>& origin = DataOf(entry.tensor()).origin;
+    if (origin && origin->file) files_.insert(origin->file);
   }
-  return check;
-}
 
-void RequireNameInLock(const LockSchemaCheck& check) {
-  if (!check.comparable.empty() || !check.misshapen.empty()) return;
-  ThrowUsageError(
-      [&](Voice voice) { return NoCommonName(check.unexpected, check.missing, voice); });
-}
+  Verdict Conclude() override {
+    // No read will notice that a header is out of date.
+    for (const FilePtr& file : files_) file->RequireUnchanged();
+    if (pairing_.failing() == 0) {
+      return Holds(
+          Where(Cat("the names and shapes of ", Count(pairing_.total(), "tensor"), " match")));
+    }
+    return {false, [pairing = std::move(pairing_)](Voice voice) {
+              std::vector<Finding> findings;
+              for (const LockedPair& pair : pairing.misshapen) {
+                findings.push_back({pair.name, Cat("has shape ", ShapeText(pair.shape),
+                                                   ", locked as ", ShapeText(pair.locked->shape))});
+              }
+              return pairing.Opening(0, voice) + ListFindings(findings);
+            }};
+  }
 
-std::string ListWithMisshapen(const Checkpoint& actual, const Lock& lock,
-                              const LockSchemaCheck& check, std::vector<LockOffender> offenders) {
-  for (const LockedPair& pair : check.misshapen) offenders.push_back({pair, {}, {}});
-  return ListLockOffenders(actual, lock, offenders);
-}
+ private:
+  LockPairing pairing_;
+  std::set<FilePtr> files_;
+};
+
+class DigestInspection final : public Inspection {
+ public:
+  DigestInspection(const Checkpoint& actual, const Lock& lock)
+      : pairing_("MatchesLock", actual, lock) {
+    pairing_.RequireSharedName();
+  }
+
+  void Plan(const PassEntry& entry, Jobs& jobs) override {
+    std::optional<LockedPair> pair = pairing_.Pair(entry);
+    if (!pair) return;
+    jobs.Add({entry.tensor()}, TensorDigest(),
+             [this, pair = *std::move(pair)](TensorDigest& digest) {
+               if (!pair.HasLockedBytes(digest.hasher.Finish())) changed_.push_back(pair);
+             });
+  }
+
+  Verdict Conclude() override {
+    if (pairing_.failing() == 0 && changed_.empty()) {
+      return Holds(Where(Cat("the digests of ", Count(pairing_.total(), "tensor"), " match")));
+    }
+    return {false, [pairing = std::move(pairing_), changed = std::move(changed_)](Voice voice) {
+              const std::vector<PairSums> estimates = EstimateAgainstLock(pairing.actual, changed);
+              std::vector<LockOffender> offenders;
+              for (std::size_t i = 0; i < changed.size(); ++i) {
+                offenders.push_back({changed[i], estimates[i], {}});
+              }
+              return pairing.Opening(changed.size(), voice) +
+                     pairing.ListWithMisshapen(std::move(offenders));
+            }};
+  }
+
+ private:
+  LockPairing pairing_;
+  std::vector<LockedPair> changed_;
+};
 
 // Rounding blurs a sketch, so a bound that is finer than that needs the digest to vouch for a pass.
-void RefineByDigest(const Checkpoint& actual, LockOffender& tensor) {
+bool NeedsDigest(const Tolerance& tolerance) {
+  return tolerance.relerr.value_or(kSketchResolution) < kSketchResolution;
+}
+
+void RefineByDigest(const Tensor& actual, const std::string& sha256, LockOffender& tensor) {
+  const LockedTensor& locked = *tensor.pair.locked;
+  if (tensor.pair.HasLockedBytes(sha256)) {
+    tensor.sums = EstimateOf(locked.sketch, actual.size(), locked);
+    return;
+  }
   const Distance estimate = EstimatedDistance(tensor.sums);
-  const double bound = tensor.tolerance.relerr.value_or(kSketchResolution);
-  if (bound >= kSketchResolution || estimate.relerr >= kSketchResolution) return;
-  if (const auto exact = MeasureAgainstDigest(actual.at(tensor.pair.name), *tensor.pair.locked)) {
+  if (estimate.relerr >= kSketchResolution) return;
+  if (const std::optional<PairSums> exact = MeasureCastAgainstDigest(actual, locked)) {
     tensor.sums = *exact;
   } else if (IsWithin(estimate, tensor.tolerance)) {
     ThrowUsageError([&](Voice voice) {
-      return Cat(Say(voice, "NearLock", "a lock"), " cannot judge relerr <= ", Figure(bound),
-                 " for ", Quoted(tensor.pair.name),
+      return Cat(Say(voice, "NearLock", "a lock"),
+                 " cannot judge relerr <= ", Figure(*tensor.tolerance.relerr), " for ",
+                 Quoted(tensor.pair.name),
                  ": its bytes differ from the lock's, and a sketch resolves no relerr below ",
                  Figure(kSketchResolution), "; raise the bound, or ",
                  Say(voice, "use MatchesLock", "leave --relerr out"));
@@ -76,78 +168,105 @@ void RefineByDigest(const Checkpoint& actual, LockOffender& tensor) {
   }
 }
 
-std::vector<LockOffender> EstimateEachTensor(const Checkpoint& actual,
-                                             const std::vector<LockedPair>& pairs,
-                                             const ToleranceFor& tolerance_for) {
-  std::vector<LockOffender> tensors;
-  for (const LockedPair& pair : pairs) {
-    tensors.push_back({pair, {}, tolerance_for(pair.name, actual.at(pair.name))});
-    ValidateForLock(tensors.back().tolerance);
-  }
-  const std::vector<PairSums> estimates = EstimateAgainstLock(actual, pairs);
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    tensors[i].sums = estimates[i];
-    RefineByDigest(actual, tensors[i]);
-  }
-  return tensors;
-}
-
-// The tensors that share one tolerance of Over::kAll.
-struct LockPool {
-  Tolerance tolerance;
-  PairSums sums;
-  std::vector<const LockOffender*> members;
-};
-
-struct LockNearness {
-  std::vector<LockOffender> offenders;
-  std::size_t failing = 0;
-  std::string pool_lines;
-
-  void JudgeTensor(const LockOffender& tensor) {
-    if (IsWithin(EstimatedDistance(tensor.sums), tensor.tolerance)) return;
-    ++failing;
-    offenders.push_back(tensor);
+class SketchInspection final : public Inspection {
+ public:
+  SketchInspection(const Checkpoint& actual, const Lock& lock, ToleranceFor tolerance_for)
+      : pairing_("NearLock", actual, lock), tolerance_for_(std::move(tolerance_for)) {
+    pairing_.RequireSharedName();
   }
 
-  // A pool fails as a whole. Its members that would fail by themselves show where to look.
-  void JudgePool(const LockPool& pool) {
-    if (IsWithin(EstimatedDistance(pool.sums), pool.tolerance)) return;
-    pool_lines += Line(Cat(Count(std::ssize(pool.members), "tensor"),
-                           " taken as one: ", EstimateText(pool.sums, pool.tolerance)));
-    const std::size_t failing_before = failing;
-    for (const LockOffender* member : pool.members) JudgeTensor(*member);
-    failing = failing_before + pool.members.size();
+  void Plan(const PassEntry& entry, Jobs& jobs) override {
+    std::optional<LockedPair> pair = pairing_.Pair(entry);
+    if (!pair) return;
+    const Tensor& tensor = entry.tensor();
+    const std::size_t index = tensors_.size();
+    tensors_.push_back({*std::move(pair), {}, tolerance_for_(entry.name(), tensor)});
+    ValidateForLock(tensors_[index].tolerance);
+    jobs.Add({tensor}, SketchSums(tensor.dtype()),
+             [this, index, size = tensor.size()](const SketchSums& sums) {
+               tensors_[index].sums = EstimateOf(sums.sketch(), size, *tensors_[index].pair.locked);
+             });
+    if (!NeedsDigest(tensors_[index].tolerance)) return;
+    jobs.Add({tensor}, TensorDigest(), [this, index, tensor](TensorDigest& digest) {
+      RefineByDigest(tensor, digest.hasher.Finish(), tensors_[index]);
+    });
   }
-};
 
-LockNearness JudgeLockEstimates(const std::vector<LockOffender>& tensors) {
-  LockNearness nearness;
-  std::map<std::pair<std::optional<double>, std::optional<double>>, LockPool> pools;
-  for (const LockOffender& tensor : tensors) {
-    if (tensor.tolerance.over == Over::kAll) {
-      LockPool& pool = pools[{tensor.tolerance.relerr, tensor.tolerance.cos}];
-      pool.tolerance = tensor.tolerance;
-      pool.sums.Merge(tensor.sums);
-      pool.members.push_back(&tensor);
-    } else {
-      nearness.JudgeTensor(tensor);
+  Verdict Conclude() override {
+    // A pool fails as a whole. Its members that would fail by themselves show where to look.
+    std::vector<bool> in_failing_pool(tensors_.size());
+    std::string pool_lines;
+    for (const Pool& pool : FailingPools(tensors_, EstimatedDistance)) {
+      for (const std::size_t member : pool.members) in_failing_pool[member] = true;
+      pool_lines += Line(Cat(Count(std::ssize(pool.members), "tensor"),
+                             " taken as one: ", EstimateText(pool.sums, pool.tolerance)));
     }
+    std::size_t failing = 0;
+    std::vector<LockOffender> offenders;
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      const LockOffender& tensor = tensors_[i];
+      const bool is_far = !IsWithin(EstimatedDistance(tensor.sums), tensor.tolerance);
+      if (!(tensor.tolerance.over == Over::kAll ? in_failing_pool[i] : is_far)) continue;
+      ++failing;
+      if (is_far) offenders.push_back(tensor);
+    }
+    if (pairing_.failing() == 0 && failing == 0) return Holds(Where(FurthestText()));
+    return {false, [pairing = std::move(pairing_), failing, pool_lines,
+                    offenders = std::move(offenders)](Voice voice) {
+              return pairing.Opening(failing, voice) + pool_lines +
+                     pairing.ListWithMisshapen(offenders);
+            }};
   }
-  for (const auto& [bounds, pool] : pools) nearness.JudgePool(pool);
-  return nearness;
-}
 
-std::string NearLockSummary(const std::vector<LockOffender>& tensors) {
-  const auto relerr = [](const LockOffender& t) { return EstimatedDistance(t.sums).relerr; };
-  const LockOffender& worst =
-      *std::max_element(tensors.begin(), tensors.end(),
-                        [&](const auto& a, const auto& b) { return relerr(a) < relerr(b); });
-  return Cat("the furthest of ", Count(std::ssize(tensors), "tensor"), ", ",
-             NameText(worst.pair.name), ", has ", EstimateText(worst.sums, {}));
+ private:
+  std::string FurthestText() const {
+    if (std::ranges::none_of(tensors_,
+                             [](const LockOffender& each) { return each.sums.count > 0; })) {
+      throw UsageError("NearLock has no values to judge: every tensor is empty");
+    }
+    const LockOffender& furthest = *std::ranges::max_element(
+        tensors_, {}, [](const LockOffender& each) { return EstimatedDistance(each.sums).relerr; });
+    return Cat("the furthest of ", Count(std::ssize(tensors_), "tensor"), ", ",
+               NameText(furthest.pair.name), ", has ", EstimateText(furthest.sums, {}));
+  }
+
+  LockPairing pairing_;
+  ToleranceFor tolerance_for_;
+  std::vector<LockOffender> tensors_;
+};
+
+Check NearLockWithin(Lock lock, ToleranceFor tolerance_for, std::string_view bounds) {
+  const std::string what = Cat("near ", LockText(lock), " (", bounds, ")");
+  return {"NearLock", "is " + what, "is not " + what,
+          Starting<SketchInspection>(std::move(lock), std::move(tolerance_for))};
 }
 
 }  // namespace
+
+Check LockSchemaCheck(Lock lock) {
+  const std::string what = "the names and shapes in " + LockText(lock);
+  return {"MatchesSchema", "has " + what, "differs from " + what,
+          Starting<SchemaInspection>(std::move(lock))};
+}
+
+Check LockCheck(Lock lock) {
+  const std::string what = "the names, dtypes, shapes and bytes in " + LockText(lock);
+  return {"MatchesLock", "has " + what, "differs from " + what,
+          Starting<DigestInspection>(std::move(lock))};
+}
+
+Check NearLockCheck(Lock lock, const Tolerance& tolerance) {
+  ValidateForLock(tolerance);
+  const char* span = tolerance.over == Over::kAll ? "all tensors as one" : "each tensor";
+  return NearLockWithin(std::move(lock), ForEveryTensor(tolerance),
+                        Cat(span, ": estimated ", BoundsText(tolerance)));
+}
+
+Check NearLockCheck(Lock lock, ToleranceFor tolerance_for) {
+  if (!tolerance_for) throw UsageError("NearLock needs a tolerance, and the function is empty");
+  return NearLockWithin(std::move(lock), std::move(tolerance_for),
+                        "each tensor: estimated within its own tolerance");
+}
 
 void ValidateForLock(const Tolerance& tolerance) {
   if (tolerance.max_abs) {
@@ -156,64 +275,14 @@ void ValidateForLock(const Tolerance& tolerance) {
         "with the weights");
   }
   if (tolerance.over == Over::kRow || tolerance.over == Over::kMatrix) {
-    throw UsageError(
-        "NearLock cannot judge each row or matrix, since a sketch spans a whole tensor: leave "
-        "`over` out, or use CheckpointNear with the weights");
+    ThrowUsageError([](Voice voice) {
+      return Cat(Say(voice, "NearLock", "a lock"),
+                 " cannot judge each row or matrix, since a sketch spans a whole tensor: ",
+                 Say(voice, "leave `over` out, or use CheckpointNear with the weights",
+                     "leave --over out, or use `ckptest diff` with the weights"));
+    });
   }
   Validate(tolerance);
-}
-
-Verdict JudgeLockSchema(const Checkpoint& actual, const Lock& lock) {
-  LockSchemaCheck check = CheckLockSchema("MatchesSchema", actual, lock);
-  if (check.failing() == 0) {
-    return Holds(Cat("where the names and shapes of ", Count(check.total(), "tensor"), " match"));
-  }
-  std::vector<Finding> findings;
-  for (const LockedPair& pair : check.misshapen) {
-    findings.push_back({pair.name, Cat("has shape ", ShapeText(pair.shape), ", locked as ",
-                                       ShapeText(pair.locked->shape))});
-  }
-  return Violated(check.Opening(0, Voice::kCpp) + ListFindings(findings));
-}
-
-Verdict JudgeLockBytes(const Checkpoint& actual, const Lock& lock) {
-  LockSchemaCheck check = CheckLockSchema("MatchesLock", actual, lock);
-  RequireNameInLock(check);
-  std::vector<LockedPair> changed = ChangedSinceLock(actual, check.comparable);
-  if (check.failing() == 0 && changed.empty()) {
-    return Holds(Where(Cat("the digests of ", Count(check.total(), "tensor"), " match")));
-  }
-  return {false,
-          [actual, lock, check = std::move(check), changed = std::move(changed)](Voice voice) {
-            const std::vector<PairSums> estimates = EstimateAgainstLock(actual, changed);
-            std::vector<LockOffender> offenders;
-            for (std::size_t i = 0; i < changed.size(); ++i) {
-              offenders.push_back({changed[i], estimates[i], {}});
-            }
-            return check.Opening(changed.size(), voice) +
-                   ListWithMisshapen(actual, lock, check, std::move(offenders));
-          }};
-}
-
-Verdict JudgeLockNear(const Checkpoint& actual, const Lock& lock,
-                      const ToleranceFor& tolerance_for) {
-  LockSchemaCheck check = CheckLockSchema("NearLock", actual, lock);
-  RequireNameInLock(check);
-  const std::vector<LockOffender> tensors =
-      EstimateEachTensor(actual, check.comparable, tolerance_for);
-  LockNearness nearness = JudgeLockEstimates(tensors);
-  if (check.failing() == 0 && nearness.failing == 0) {
-    const auto has_values = [](const LockOffender& tensor) { return tensor.sums.count > 0; };
-    if (std::none_of(tensors.begin(), tensors.end(), has_values)) {
-      throw UsageError("NearLock has no values to judge: every tensor is empty");
-    }
-    return Holds(Where(NearLockSummary(tensors)));
-  }
-  return {false,
-          [actual, lock, check = std::move(check), nearness = std::move(nearness)](Voice voice) {
-            return check.Opening(nearness.failing, voice) + nearness.pool_lines +
-                   ListWithMisshapen(actual, lock, check, nearness.offenders);
-          }};
 }
 
 }  // namespace ckptest::detail

@@ -1,22 +1,22 @@
-// Verdicts on a checkpoint and a lock. Each throws UsageError for a checkpoint with no tensors.
+// The checks that hold a checkpoint against a lock. Each throws UsageError for a checkpoint with no
+// tensors.
 #pragma once
 
-#include "checks/verdict.h"
-#include "ckptest/checkpoint.h"
+#include "checks/check.h"
 #include "ckptest/lock.h"
 #include "ckptest/tolerance.h"
 
 namespace ckptest::detail {
 
-// Names and shapes. Reads no values.
-Verdict JudgeLockSchema(const Checkpoint& actual, const Lock& lock);
+// Names and shapes. It reads no values.
+Check LockSchemaCheck(Lock lock);
 
 // Names, shapes, dtypes and digests.
-Verdict JudgeLockBytes(const Checkpoint& actual, const Lock& lock);
+Check LockCheck(Lock lock);
 
 // Names, shapes, and distances that are estimated from the sketches.
-Verdict JudgeLockNear(const Checkpoint& actual, const Lock& lock,
-                      const ToleranceFor& tolerance_for);
+Check NearLockCheck(Lock lock, const Tolerance& tolerance);
+Check NearLockCheck(Lock lock, ToleranceFor tolerance_for);
 
 // Validate, and a UsageError for what a sketch cannot estimate.
 void ValidateForLock(const Tolerance& tolerance);

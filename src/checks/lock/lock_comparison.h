@@ -1,6 +1,7 @@
-// Holding a checkpoint against a lock: names and shapes first, then digests or sketches.
+// Measuring tensors against their locks, by digests or by sketches.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -20,28 +21,22 @@ struct LockedPair {
   Shape shape;
 
   bool same_shape() const { return shape == locked->shape; }
+  bool HasLockedBytes(const std::string& sha256) const {
+    return dtype == locked->dtype && sha256 == locked->sha256;
+  }
 };
-
-struct LockPairing {
-  std::vector<LockedPair> pairs;
-  std::vector<std::string> missing;
-  std::vector<std::string> unexpected;
-};
-
-// Reads no values.
-LockPairing PairWithLock(const Checkpoint& actual, const Lock& lock);
-
-// The pairs whose dtype or bytes differ. All must have the same shape as their lock.
-std::vector<LockedPair> ChangedSinceLock(const Checkpoint& actual,
-                                         std::span<const LockedPair> pairs);
 
 Sketch SketchOf(const Tensor& tensor);
 
-// EstimatePair for each pair.
+// EstimatePair for a tensor of `size` values.
+PairSums EstimateOf(const Sketch& sketch, std::int64_t size, const LockedTensor& locked);
+
+// Reads the tensors, and gives EstimateOf for each pair.
 std::vector<PairSums> EstimateAgainstLock(const Checkpoint& actual,
                                           std::span<const LockedPair> pairs);
 
-// The true sums, if `actual` or its cast to the locked dtype has the locked digest.
-std::optional<PairSums> MeasureAgainstDigest(const Tensor& actual, const LockedTensor& locked);
+// The true sums, if `actual` has another dtype and its cast to the locked one has the locked
+// digest.
+std::optional<PairSums> MeasureCastAgainstDigest(const Tensor& actual, const LockedTensor& locked);
 
 }  // namespace ckptest::detail

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "checks/comparison/check.h"
+#include "checks/comparison/pair_text.h"
 #include "ckptest/summary.h"
 #include "diagnosis/confirmation.h"
 #include "dtypes/dtype_table.h"

@@ -72,7 +72,7 @@ std::string FaultyScalesText(const FaultyScales& faulty) {
   return Cat(faulty.behind_view ? "a view of " : "", ScaleFaultsText(faulty.faults));
 }
 
-std::string ListFaultyScales(const ScaleCheck& check) {
+std::string ListFaultyScales(const ScaleFindings& check) {
   std::vector<Finding> findings;
   findings.reserve(check.faulty.size());
   for (const FaultyScales& faulty : check.faulty) {
@@ -93,15 +93,40 @@ std::string ListFaultyScales(const ScaleCheck& check) {
              ListFindings(findings, {.summarise = summarise}));
 }
 
-template <class Subject>
-ScaleCheck CheckSomeScales(const Subject& subject, const ScaleBounds& bounds,
-                           std::string_view what) {
-  ScaleCheck check = CheckScales(subject, bounds);
-  if (check.scales > 0 || !check.faulty.empty()) return check;
-  throw UsageError(Cat(what, " has no scales to check: it holds no ggml blocks, and no scale ",
+// An infinite bound still admits no infinite scale.
+ScaleBounds FiniteBounds(const ScaleBounds& bounds) {
+  return {bounds.min_abs, std::min(bounds.max_abs, ScaleBounds().max_abs)};
+}
+
+void RequireScales(const ScaleFindings& found, std::string_view subject) {
+  if (found.scales > 0 || !found.faulty.empty()) return;
+  throw UsageError(Cat(subject, " has no scales to check: it holds no ggml blocks, and no scale ",
                        "tensor of a known convention (such as weight_scale, or scales beside ",
                        "qweight). For plain values, use AllFinite()"));
 }
+
+class ScalesInspection final : public Inspection {
+ public:
+  ScalesInspection(const Checkpoint& checkpoint, const ScaleBounds& bounds)
+      : checker_(checkpoint, FiniteBounds(bounds)) {}
+
+  void Plan(const PassEntry& entry, Jobs& jobs) override { checker_.Plan(entry, jobs); }
+
+  Verdict Conclude() override {
+    ScaleFindings found = checker_.Take();
+    RequireScales(found, "the checkpoint");
+    if (found.faulty.empty()) {
+      return Holds(Which(Cat("has ", Count(found.scales, "sound scale"), " in ",
+                             Count(static_cast<std::int64_t>(found.tensors), "tensor"))));
+    }
+    return {false, [found = std::move(found)](Voice voice) {
+              return Where(voice) + ListFaultyScales(found);
+            }};
+  }
+
+ private:
+  ScaleChecker checker_;
+};
 
 }  // namespace
 
@@ -109,20 +134,27 @@ std::string ScaleFaultsText(const ScaleFaults& faults) {
   return Cat(TypeText(faults.dtype(), faults.shape()), " ", FieldsText(faults));
 }
 
-Verdict JudgeScales(const Checkpoint& checkpoint, const ScaleBounds& bounds) {
-  ScaleCheck check = CheckSomeScales(checkpoint, bounds, "the checkpoint");
-  if (check.faulty.empty()) {
-    return Holds(Which(Cat("has ", Count(check.scales, "sound scale"), " in ",
-                           Count(static_cast<std::int64_t>(check.tensors), "tensor"))));
+Check ScalesFiniteCheck() {
+  return {"ScalesFinite", "has only finite scales", "has a non-finite scale",
+          Starting<ScalesInspection>(ScaleBounds())};
+}
+
+Check ScalesWithinCheck(const ScaleBounds& bounds) {
+  const std::string range = Exact(bounds.min_abs) + " to " + Exact(bounds.max_abs);
+  if (!(bounds.min_abs >= 0 && bounds.min_abs <= bounds.max_abs)) {
+    throw UsageError("ScalesWithin takes magnitudes, the smaller first, and was given " + range);
   }
-  return {false, [check = std::move(check)](Voice voice) {
-            return Where(voice) + ListFaultyScales(check);
-          }};
+  return {"ScalesWithin", "has only scales that are zero or of magnitude " + range,
+          "has a scale that is neither zero nor of magnitude " + range,
+          Starting<ScalesInspection>(bounds)};
 }
 
 Verdict JudgeScales(const Tensor& tensor, const ScaleBounds& bounds) {
-  const std::string what = "the tensor " + TypeText(tensor.dtype(), tensor.shape());
-  const ScaleCheck check = CheckSomeScales(tensor, bounds, what);
+  const Checkpoint alone = AloneInCheckpoint(tensor);
+  ScaleChecker checker(alone, FiniteBounds(bounds));
+  ScanCheckpoint(alone, [&](const PassEntry& entry, Jobs& jobs) { checker.Plan(entry, jobs); });
+  const ScaleFindings check = checker.Take();
+  RequireScales(check, "the tensor " + TypeText(tensor.dtype(), tensor.shape()));
   if (check.faulty.empty()) return Holds("which has " + Count(check.scales, "sound scale"));
   const FaultyScales& faulty = check.faulty.front();
   return Violated(faulty.behind_view ? FaultyScalesText(faulty)

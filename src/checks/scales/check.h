@@ -3,14 +3,18 @@
 
 #include <string>
 
+#include "checks/check.h"
 #include "checks/scales/scale_faults.h"
-#include "checks/verdict.h"
 #include "ckptest/checkpoint.h"
 
 namespace ckptest::detail {
 
 // These throw UsageError for a subject with no scales.
-Verdict JudgeScales(const Checkpoint& checkpoint, const ScaleBounds& bounds = {});
+Check ScalesFiniteCheck();
+Check ScalesWithinCheck(
+    const ScaleBounds& bounds);  // Or for bounds that are no range of magnitudes.
+
+// A tensor that is not quantised is known as a companion by the name that it has in its file.
 Verdict JudgeScales(const Tensor& tensor, const ScaleBounds& bounds = {});
 
 // One line, to follow the tensor's name, for faults whose count() is not 0:

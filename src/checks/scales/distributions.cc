@@ -54,7 +54,7 @@ std::optional<Verdict> JudgeDistributions(const Checkpoint& checkpoint,
       nonfinite += field.stats.nonfinite;
     }
   }
-  if (nonfinite > 0 || !found.in_tensors.empty()) return JudgeScales(checkpoint);
+  if (nonfinite > 0 || !found.in_tensors.empty()) return Judge(ScalesFiniteCheck(), checkpoint);
   if (scales == 0) return std::nullopt;
   return Holds(Which(Cat("has ", Count(scales, "scale"), ", all finite")));
 }

@@ -20,45 +20,38 @@ bool HoldsOnlyCompanions(const CheckpointData& data) {
 
 Tensor HolderOfBlocks(const Tensor& tensor) {
   const TensorData& data = DataOf(tensor);
-  if (data.dtype == DType::kUnknown) BytesOf(tensor);  // Throws, with the reader's reason.
+  if (data.dtype == DType::kUnknown) RequireReadable(tensor);
   return data.decoded_from ? HolderOfBlocks(*data.decoded_from) : tensor;
 }
 
-ScaleCheck CheckScales(const Checkpoint& checkpoint, const ScaleBounds& bounds) {
-  const std::vector<CheckpointEntry>& entries = DataOf(checkpoint).entries;
-  const bool only_companions = HoldsOnlyCompanions(DataOf(checkpoint));
-  std::vector<bool> behind_view(entries.size());
-  std::vector<bool> is_scale(entries.size(), true);  // Offsets and codebooks are not.
-  ScaleCheck check;
+ScaleChecker::ScaleChecker(const Checkpoint& checkpoint, const ScaleBounds& bounds)
+    : checkpoint_(checkpoint),
+      bounds_(bounds),
+      only_companions_(HoldsOnlyCompanions(DataOf(checkpoint))) {}
 
-  const auto plan = [&](std::size_t i) -> std::optional<ScanJob<ScaleFaults>> {
-    const Tensor tensor = entries[i].Resolve();
-    const Tensor holder = HolderOfBlocks(tensor);
-    if (!ScaleFieldsOf(holder.dtype()).empty()) {
-      behind_view[i] = holder.dtype() != tensor.dtype();
-      return ScanJob<ScaleFaults>{{holder}, ScaleFaults::InBlocks(holder, bounds)};
-    }
-    const std::optional<Companion> companion =
-        only_companions ? AsLoneCompanion(entries[i].name, tensor.dtype())
-                        : FindCompanion(checkpoint, entries[i].name, tensor);
-    if (!companion) return std::nullopt;
-    is_scale[i] = companion->role != CompanionRole::kOther;
-    const ScaleBounds own = is_scale[i] ? bounds : ScaleBounds{};
-    return ScanJob<ScaleFaults>{{tensor},
-                                ScaleFaults::InCompanion(tensor, companion->encoding, own)};
+void ScaleChecker::Plan(const PassEntry& entry, Jobs& jobs) {
+  const Tensor& tensor = entry.tensor();
+  const Tensor holder = HolderOfBlocks(tensor);
+  const auto add = [&](ScaleFaults empty, bool are_scales) {
+    jobs.Add({holder}, std::move(empty),
+             [this, &name = entry.name(), are_scales,
+              behind_view = holder.dtype() != tensor.dtype()](ScaleFaults& faults) {
+               ++findings_.tensors;
+               if (are_scales) findings_.scales += faults.checked();
+               if (faults.count() > 0)
+                 findings_.faulty.push_back({name, std::move(faults), behind_view});
+             });
   };
-  Scan<ScaleFaults>(entries.size(), plan, [&](std::size_t i, ScaleFaults& faults) {
-    ++check.tensors;
-    if (is_scale[i]) check.scales += faults.checked();
-    if (faults.count() == 0) return;
-    check.faulty.push_back({entries[i].name, std::move(faults), behind_view[i]});
-  });
-  return check;
-}
-
-ScaleCheck CheckScales(const Tensor& tensor, const ScaleBounds& bounds) {
-  const std::optional<Origin>& origin = DataOf(tensor).origin;
-  return CheckScales(MakeCheckpoint({{{origin ? origin->name : "", tensor}}}), bounds);
+  if (!ScaleFieldsOf(holder.dtype()).empty())
+    return add(ScaleFaults::InBlocks(holder, bounds_), true);
+  const std::optional<Companion> companion = only_companions_
+                                                 ? AsLoneCompanion(entry.name(), tensor.dtype())
+                                                 : FindCompanion(checkpoint_, entry.name(), tensor);
+  if (!companion) return;
+  const bool are_scales =
+      companion->role != CompanionRole::kOther;  // Offsets and codebooks are not.
+  add(ScaleFaults::InCompanion(tensor, companion->encoding, are_scales ? bounds_ : ScaleBounds()),
+      are_scales);
 }
 
 }  // namespace ckptest::detail

@@ -4,10 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "checks/scales/scale_faults.h"
 #include "ckptest/checkpoint.h"
+#include "tensor/pass.h"
 
 namespace ckptest::detail {
 
@@ -17,7 +19,7 @@ struct FaultyScales {
   bool behind_view = false;  // They are those of a tensor that a view had to decode.
 };
 
-struct ScaleCheck {
+struct ScaleFindings {
   std::size_t tensors = 0;  // That have scales, or are scales.
   std::int64_t scales = 0;  // That were held to the bounds. 0 if there was nothing to check.
   std::vector<FaultyScales> faulty;  // In name order.
@@ -25,10 +27,19 @@ struct ScaleCheck {
 
 // Reads only the tensors that hold scales. Throws ArtifactError for a tensor of unknown type, which
 // may have some.
-ScaleCheck CheckScales(const Checkpoint& checkpoint, const ScaleBounds& bounds);
+class ScaleChecker {
+ public:
+  ScaleChecker(const Checkpoint& checkpoint, const ScaleBounds& bounds);
 
-// A tensor that is not quantised is known as a companion by the name that it has in its file.
-ScaleCheck CheckScales(const Tensor& tensor, const ScaleBounds& bounds);
+  void Plan(const PassEntry& entry, Jobs& jobs);
+  ScaleFindings Take() { return std::move(findings_); }
+
+ private:
+  Checkpoint checkpoint_;
+  ScaleBounds bounds_;
+  bool only_companions_;
+  ScaleFindings findings_;
+};
 
 // The quantised tensor that `tensor` is, or was decoded from by a view; else `tensor` itself.
 // Throws ArtifactError if its type is unknown.

@@ -2,7 +2,7 @@
 // chunk loop, whose only input is that tensor:
 //
 //   const ScaleFaults faults = ScanOne({tensor}, ScaleFaults::InBlocks(tensor));
-//   if (faults.count() > 0) std::cout << ScaleFaultsText(faults);  // report/scales.h
+//   if (faults.count() > 0) std::cout << ScaleFaultsText(faults);  // check.h
 #pragma once
 
 #include <cmath>

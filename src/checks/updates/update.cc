@@ -84,10 +84,6 @@ std::string StepFactorText(const StepFactor& fit) {
   return Cat("the step is the reference times ", factor, " (", suspect, "?)");
 }
 
-const PairSums& WorstSpanSums(const ComparedTensor& tensor) {
-  return tensor.spans.count > 0 ? tensor.spans.worst_sums : tensor.sums;
-}
-
 class UpdateExplanation {
  public:
   explicit UpdateExplanation(const MeasuredUpdate& measured) : measured_(measured) {
@@ -157,7 +153,7 @@ class UpdateExplanation {
     for (const ComparedTensor* tensor : moved_) {
       findings.push_back({tensor->name,
                           Cat(ShapeText(tensor->actual.shape), ' ', DifferenceText(*tensor)),
-                          Excess(WorstSpanSums(*tensor).distance(), tensor->tolerance)});
+                          Excess(tensor->worst_sums().distance(), tensor->tolerance)});
     }
     return ListFindings(findings, {.max_lines = kStepListLines, .elaborate = [&](std::size_t i) {
                                      return DetailsOf(*moved_[i]);
@@ -166,7 +162,10 @@ class UpdateExplanation {
 
   std::vector<std::string> DetailsOf(const ComparedTensor& tensor) {
     if (!tensor.sums.finite()) return {};
-    std::vector<std::string> lines = {LargestErrorText(WorstSpanSums(tensor).distance())};
+    std::vector<std::string> lines = {LargestErrorText(tensor.worst_sums().distance())};
+    if (std::string advice = SpanAdvice(tensor, Voice::kCpp); !advice.empty()) {
+      lines.push_back(std::move(advice));
+    }
     if (has_common_factor_) return lines;
     if (std::string cause = StepCauseText(tensor); !cause.empty())
       lines.push_back(std::move(cause));
@@ -222,15 +221,7 @@ void RequireComparableSteps(const std::vector<ComparedTensor>& tensors) {
                    ListFindings(clashes));
 }
 
-// `tolerance_for` is given the tensors of the step.
-Verdict JudgeStep(const Checkpoint& after, const Checkpoint& before, const Checkpoint& update,
-                  const ToleranceFor& tolerance_for) {
-  const Checkpoint step = StepBetween("UpdateMatchesReference(before, subject)", before, after);
-  // This view is made only for its check of the names and shapes.
-  StepBetween("UpdateMatchesReference(before, reference_update)", before, update);
-  const auto measured = std::make_shared<const MeasuredUpdate>(MeasuredUpdate{
-      before, after, step, update,
-      CompareTensors(step, update, {.tolerance_for = tolerance_for, .detect_casts = false})});
+Verdict VerdictOnUpdate(const std::shared_ptr<const MeasuredUpdate>& measured) {
   RequireComparableSteps(measured->tensors);
   const PairSums pooled = PooledStepSums(measured->tensors);
   if (pooled.count == 0) throw UsageError("UpdateMatchesReference: the checkpoints have no values");
@@ -244,18 +235,69 @@ Verdict JudgeStep(const Checkpoint& after, const Checkpoint& before, const Check
           both_zero ? " is zero, like the reference" : " has " + DistanceText(pooled.distance())));
 }
 
-}  // namespace
-
-Verdict JudgeUpdate(const Checkpoint& after, const Checkpoint& before, const Checkpoint& update,
-                    const Tolerance& tolerance) {
-  return JudgeStep(after, before, update, ForEveryTensor(tolerance));
+Checkpoint StepToJudge(const Checkpoint& after, const Checkpoint& before,
+                       const Checkpoint& update) {
+  Checkpoint step = StepBetween("UpdateMatchesReference(before, subject)", before, after);
+  // This view is made only for its check of the names and shapes.
+  StepBetween("UpdateMatchesReference(before, reference_update)", before, update);
+  return step;
 }
 
-Verdict JudgeUpdate(const Checkpoint& after, const Checkpoint& before, const Checkpoint& update,
-                    const ToleranceFor& tolerance_for) {
-  return JudgeStep(after, before, update, [&](const std::string& name, const Tensor&) {
+class UpdateInspection final : public Inspection {
+ public:
+  // `tolerance_for` is given the subject and a name.
+  using ToleranceIn = std::function<Tolerance(const Checkpoint&, const std::string&)>;
+
+  UpdateInspection(const Checkpoint& after, const Checkpoint& before, const Checkpoint& update,
+                   const ToleranceIn& tolerance_for)
+      : measured_{before, after, StepToJudge(after, before, update), update, {}},
+        comparer_(measured_.step, update,
+                  {.tolerance_for = [=](const std::string& name,
+                                        const Tensor&) { return tolerance_for(after, name); },
+                   .detect_casts = false}) {}
+
+  // The step has the subject's names, and the pass reads what it is computed from only once.
+  void Plan(const PassEntry& entry, Jobs& jobs) override {
+    comparer_.Plan({DataOf(measured_.step).entries[entry.index()], entry.index()}, jobs);
+  }
+
+  Verdict Conclude() override {
+    measured_.tensors = comparer_.Take();
+    return VerdictOnUpdate(std::make_shared<const MeasuredUpdate>(std::move(measured_)));
+  }
+
+ private:
+  MeasuredUpdate measured_;
+  Comparer comparer_;
+};
+
+Check UpdateWithin(Checkpoint before, Checkpoint update,
+                   UpdateInspection::ToleranceIn tolerance_for, std::string_view bounds) {
+  const std::string rest =
+      Cat(" from ", ReferenceText(before), " by the reference update (", bounds, ")");
+  return {
+      "UpdateMatchesReference", "differs" + rest, "does not differ" + rest,
+      Starting<UpdateInspection>(std::move(before), std::move(update), std::move(tolerance_for))};
+}
+
+}  // namespace
+
+Check UpdateCheck(Checkpoint before, Checkpoint update, const Tolerance& tolerance) {
+  Validate(tolerance);
+  return UpdateWithin(
+      std::move(before), std::move(update),
+      [tolerance](const Checkpoint&, const std::string&) { return tolerance; },
+      ToleranceText(tolerance));
+}
+
+Check UpdateCheck(Checkpoint before, Checkpoint update, ToleranceFor tolerance_for) {
+  if (!tolerance_for) throw UsageError("UpdateMatchesReference needs a tolerance");
+  const auto in_subject = [tolerance_for = std::move(tolerance_for)](const Checkpoint& after,
+                                                                     const std::string& name) {
     return tolerance_for(name, after.at(name));
-  });
+  };
+  return UpdateWithin(std::move(before), std::move(update), in_subject,
+                      "each tensor within its own tolerance");
 }
 
 }  // namespace ckptest::detail

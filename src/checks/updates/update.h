@@ -1,17 +1,15 @@
 // The verdict on one step of an optimizer, or on a merge.
 #pragma once
 
-#include "checks/verdict.h"
+#include "checks/check.h"
 #include "ckptest/checkpoint.h"
 #include "ckptest/tolerance.h"
 
 namespace ckptest::detail {
 
-// Holds after - before against `update`, in one pass. `tolerance_for` is given the tensors of
-// `after`. Throws UsageError if names or shapes differ, or there are no values.
-Verdict JudgeUpdate(const Checkpoint& after, const Checkpoint& before, const Checkpoint& update,
-                    const Tolerance& tolerance);
-Verdict JudgeUpdate(const Checkpoint& after, const Checkpoint& before, const Checkpoint& update,
-                    const ToleranceFor& tolerance_for);
+// Holds subject - before against `update`. `tolerance_for` is given the tensors of the
+// subject. Throws UsageError if names or shapes differ, or there are no values.
+Check UpdateCheck(Checkpoint before, Checkpoint update, const Tolerance& tolerance);
+Check UpdateCheck(Checkpoint before, Checkpoint update, ToleranceFor tolerance_for);
 
 }  // namespace ckptest::detail

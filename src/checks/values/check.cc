@@ -21,8 +21,8 @@ std::int64_t ValueCount(const StrayValues& strays) {
 }
 
 Verdict NoStrays(StrayKind kind, std::int64_t values) {
-  return Holds(Cat("where all ", Count(values, "value"), " are ",
-                   kind == StrayKind::kNonFinite ? "finite" : "zero"));
+  return Holds(Where(Cat("all ", Count(values, "value"), " are ",
+                         kind == StrayKind::kNonFinite ? "finite" : "zero")));
 }
 
 std::string DistantElementText(const DistantElement& element, const Tensor& actual) {
@@ -35,6 +35,42 @@ std::string DistantElementText(const DistantElement& element, const Tensor& actu
              FigureBeside(element.error, element.allowed), " where ", Figure(element.allowed),
              " is allowed");
 }
+
+class StraysInspection final : public Inspection {
+ public:
+  StraysInspection(const Checkpoint& checkpoint, StrayKind kind, std::string check_name)
+      : kind_(kind),
+        check_name_(std::move(check_name)),
+        tensors_(DataOf(checkpoint).entries.size()) {
+    RequireTensors(checkpoint, check_name_);
+  }
+
+  void Plan(const PassEntry& entry, Jobs& jobs) override {
+    const Tensor& tensor = entry.tensor();
+    values_ += tensor.size();
+    jobs.Add({tensor}, StrayValues{kind_, tensor.dtype(), tensor.shape()},
+             [this, &name = entry.name()](const StrayValues& strays) {
+               if (strays.count == 0) return;
+               findings_.push_back(
+                   {name, Cat(TypeText(strays.dtype, strays.shape), ' ', StraysText(strays)),
+                    static_cast<double>(strays.count)});
+             });
+  }
+
+  Verdict Conclude() override {
+    if (values_ == 0)
+      throw UsageError(check_name_ + " has nothing to check: every tensor is empty");
+    if (findings_.empty()) return NoStrays(kind_, values_);
+    return Violated(Where(FailureHeadline(findings_.size(), tensors_) + ListFindings(findings_)));
+  }
+
+ private:
+  StrayKind kind_;
+  std::string check_name_;
+  std::size_t tensors_;
+  std::int64_t values_ = 0;
+  std::vector<Finding> findings_;
+};
 
 }  // namespace
 
@@ -60,26 +96,12 @@ Verdict JudgeStrays(StrayKind kind, const Tensor& tensor) {
                            : Violated("where " + StraysText(strays));
 }
 
-Verdict JudgeStrays(StrayKind kind, const Checkpoint& checkpoint) {
-  const char* check = kind == StrayKind::kNonFinite ? "AllFinite" : "AllZero";
-  RequireTensors(checkpoint, check);
-  const std::vector<StrayValues> each =
-      ScanEach<StrayValues>(checkpoint, [&](const Tensor& tensor) {
-        return StrayValues{kind, tensor.dtype(), tensor.shape()};
-      });
-  std::vector<Finding> findings;
-  std::int64_t values = 0;
-  for (std::size_t i = 0; i < each.size(); ++i) {
-    const StrayValues& strays = each[i];
-    values += ValueCount(strays);
-    if (strays.count == 0) continue;
-    findings.push_back({DataOf(checkpoint).entries[i].name,
-                        Cat(TypeText(strays.dtype, strays.shape), ' ', StraysText(strays)),
-                        static_cast<double>(strays.count)});
-  }
-  if (values == 0) throw UsageError(Cat(check, " has nothing to check: every tensor is empty"));
-  if (findings.empty()) return NoStrays(kind, values);
-  return Violated(Where(FailureHeadline(findings.size(), each.size()) + ListFindings(findings)));
+Check StraysCheck(StrayKind kind) {
+  Check check = kind == StrayKind::kNonFinite
+                    ? Check{"AllFinite", "has only finite values", "has a non-finite value"}
+                    : Check{"AllZero", "is all zeros", "has a value that is not zero"};
+  check.start = Starting<StraysInspection>(kind, check.name);
+  return check;
 }
 
 Verdict JudgeClose(const Tensor& actual, const Tensor& reference, const Closeness& closeness) {

@@ -141,13 +141,14 @@ TEST_F(Damage, NoFlipInAZipWithCrcsChangesATensorAndPassesAsIntact) {
   for (const Victim& victim : victims_) {
     if (!victim.content.starts_with("PK") || victim.file != victim.checkpoint) continue;
     const Checkpoint sound = Checkpoint::Open(victim.checkpoint);
-    if (sound.names().empty() || detail::CheckIntegrity(sound).front().checksums == 0) continue;
+    if (sound.names().empty() || detail::IntegrityChecker(sound).Finish().front().checksums == 0)
+      continue;
     const auto expected = Fingerprints(sound);
     for (const std::size_t position : PositionsToTry(victim.content.size())) {
       OverwriteByte(victim.file, position, static_cast<char>(victim.content[position] ^ 1));
       AllowingRefusal([&] {
         const Checkpoint flipped = Checkpoint::Open(victim.checkpoint);
-        if (flipped.names().empty() || !detail::JudgeIntact(flipped).holds) return;
+        if (flipped.names().empty() || !detail::Judge(detail::IntactCheck(), flipped).holds) return;
         EXPECT_TRUE(Fingerprints(flipped) == expected) << victim.file << ", byte " << position;
       });
       OverwriteByte(victim.file, position, victim.content[position]);

@@ -115,7 +115,7 @@ TEST(LayoutsDeathTest, TwoHundredShardsNeedFewDescriptors) {
     const Checkpoint first = Checkpoint::Open(dir.path());
     const Checkpoint second = Checkpoint::Open(dir.path());
     return Compare(first, second).Count(Relation::kIdentical) == 200 &&
-           Sha256(first) == Sha256(in_memory) && detail::JudgeIntact(first).holds;
+           Sha256(first) == Sha256(in_memory) && detail::Judge(detail::IntactCheck(), first).holds;
   };
   EXPECT_EXIT(std::_Exit(compare_under_limit() ? 0 : 1), ::testing::ExitedWithCode(0), "");
 }
