@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
-#include <cstdlib>
 #include <map>
 #include <memory>
 #include <type_traits>
@@ -18,12 +17,11 @@
 #include "cli/ls.h"
 #include "cli/scales.h"
 #include "formats/limits.h"
+#include "io/parallel.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {
-
-constexpr int kMostThreads = 1024;
 
 // CLI11 would take an empty value, which is what an unset shell variable gives, as a default.
 CLI::Option* AddValue(CLI::App& app, const std::string& flag, const std::string& type,
@@ -73,19 +71,32 @@ CLI::Option* AddBound(CLI::App& app, const std::string& flag, std::optional<doub
   });
 }
 
-void SetThreads(const std::string& text) {
+int ParseThreads(const std::string& text) {
   const int threads = ParseFlagNumber<int>("--threads", text);
   if (threads < 1 || threads > kMostThreads) {
     throw UsageError(Cat("--threads must be from 1 to ", kMostThreads, ", and it is ", threads));
   }
-  setenv("CKPTEST_THREADS", Cat(threads).c_str(), 1);
+  return threads;
+}
+
+CLI::Option* AddOver(CLI::App& app, std::optional<Over>& over, const std::string& help) {
+  return AddValue(app, "--over", "SPAN", help, [&over](const std::string& text) {
+    const std::map<std::string, Over> spans = {{"row", Over::kRow},
+                                               {"matrix", Over::kMatrix},
+                                               {"tensor", Over::kTensor},
+                                               {"all", Over::kAll}};
+    if (!spans.contains(text))
+      throw UsageError("--over takes row, matrix, tensor or all, not " + Quoted(text));
+    over = spans.at(text);
+  });
 }
 
 void AddGeneralFlags(CLI::App& app, Settings& settings) {
   app.add_flag_callback(
          "--json", [&settings] { settings.json = true; }, "Print one JSON value, and nothing else")
       ->disable_flag_override();
-  AddValue(app, "--threads", "N", "Use N threads, not one for each core", SetThreads);
+  AddValue(app, "--threads", "N", "Use N threads, not one for each core",
+           [&settings](const std::string& text) { settings.threads = ParseThreads(text); });
 }
 
 void AddSelectionFlags(CLI::App& app, Selection& selection) {
@@ -122,6 +133,8 @@ void DefineDiff(CLI::App& app, DiffOptions& options) {
   AddBound(app, "--relerr", options.tolerance.relerr, "Allow |a - r| / |r| up to X");
   AddBound(app, "--cos", options.tolerance.cos, "Allow a cosine down to X");
   AddBound(app, "--max-abs", options.tolerance.max_abs, "Allow each value to be off by up to X");
+  AddOver(app, options.tolerance.over,
+          "Hold each row, matrix or tensor to the bounds, or all as one");
   AddPath(app, "--report", options.report, "Write every tensor's figures as TSV");
   AddPath(app, "--html", options.html, "Write a page with a heat map and a sortable table");
 }
@@ -144,8 +157,11 @@ void DefineLock(CLI::App& app, LockArguments& options) {
 void DefineCheck(CLI::App& app, CheckOptions& options) {
   AddInput(app, "PATH", options.path);
   CLI::Option* lock = AddPath(app, "--lock", options.lock, "Require the bytes that were locked");
-  AddBound(app, "--relerr", options.relerr, "Allow an estimated relerr up to X from the lock")
-      ->needs(lock);
+  CLI::Option* relerr = AddBound(app, "--relerr", options.tolerance.relerr,
+                                 "Allow an estimated relerr up to X from the lock")
+                            ->needs(lock);
+  AddOver(app, options.tolerance.over, "Hold each tensor to --relerr, or all as one")
+      ->needs(relerr);
   AddPath(app, "--junit", options.junit, "Write a JUnit XML report");
 }
 
@@ -204,7 +220,10 @@ class Parser {
     AddSelectionFlags(command, settings_->selection);
     AddLimitFlags(command, settings_->limits);
     command.callback([this, options, run] {
-      call_.run = [settings = settings_, options, run] { return run(*settings, *options); };
+      call_.run = [settings = settings_, options, run] {
+        const ThreadLimit threads(settings->threads);
+        return run(*settings, *options);
+      };
       if constexpr (std::is_same_v<Options, CheckOptions>) call_.checked = options->path;
     });
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <functional>
 #include <utility>
 
 #include "checks/health/check.h"
@@ -18,39 +17,38 @@
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "io/atomic_write.h"
-#include "measure/bounds.h"
 #include "text/errors.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {
 
-CheckResult RunOneCheck(const std::string& name, std::int64_t expected_bytes,
-                        const std::function<Verdict()>& judge) {
-  const auto start = std::chrono::steady_clock::now();
-  const Progress progress(name, expected_bytes);
-  CheckResult result = {name};
+CheckResult ResultOf(const Check& check, const Ruling& ruling) {
   try {
-    const Verdict verdict = judge();
-    result.message = verdict.explain(Voice::kCommand);
-    result.outcome = verdict.holds ? Outcome::kHolds : Outcome::kViolated;
+    const Verdict& verdict = ruling.verdict();
+    return {check.name, verdict.holds ? Outcome::kHolds : Outcome::kViolated,
+            verdict.explain(Voice::kCommand)};
+  } catch (const IoError&) {
+    throw;
   } catch (const Error& error) {
-    result.message = MessageOf(error, Voice::kCommand);
+    return {check.name, Outcome::kError, MessageOf(error, Voice::kCommand)};
   }
-  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  return result;
 }
 
-CheckResult CheckAgainstLock(const Checkpoint& checkpoint, const Lock& lock,
-                             const std::optional<double>& relerr) {
-  const std::int64_t bytes = BytesOfOnePass(checkpoint);
-  if (!relerr) {
-    return RunOneCheck("MatchesLock", bytes, [&] { return JudgeLockBytes(checkpoint, lock); });
-  }
-  return RunOneCheck("NearLock", bytes, [&] {
-    return JudgeLockNear(checkpoint, lock, ForEveryTensor({.relerr = relerr}));
-  });
+std::vector<CheckResult> RunChecks(const std::vector<Check>& checks, const Checkpoint& checkpoint) {
+  const auto start = std::chrono::steady_clock::now();
+  const Progress progress("checking", BytesOfOnePass(checkpoint));
+  const std::vector<Ruling> rulings = JudgeTogether(checks, checkpoint);
+  std::vector<CheckResult> results;
+  for (std::size_t i = 0; i < checks.size(); ++i)
+    results.push_back(ResultOf(checks[i], rulings[i]));
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  for (CheckResult& result : results)
+    result.seconds = time.count() / static_cast<double>(checks.size());
+  return results;
 }
+
+std::vector<Check> SoundnessChecks() { return {IntactCheck(), HealthCheck()}; }
 
 }  // namespace
 
@@ -63,9 +61,7 @@ Outcome CheckRun::outcome() const {
 }
 
 std::vector<CheckResult> CheckSoundness(const Checkpoint& checkpoint) {
-  return {RunOneCheck("IsIntact", FileBytes(checkpoint), [&] { return JudgeIntact(checkpoint); }),
-          RunOneCheck("LooksHealthy", BytesOfOnePass(checkpoint),
-                      [&] { return JudgeHealth(checkpoint); })};
+  return RunChecks(SoundnessChecks(), checkpoint);
 }
 
 std::string CheckResultText(const CheckResult& result) {
@@ -75,17 +71,19 @@ std::string CheckResultText(const CheckResult& result) {
 Reply RunCheck(const Settings& settings, const CheckOptions& options) {
   const std::vector<Output> outputs = {{"--junit", options.junit}};
   RequireSafeOutputs(outputs, {options.path, options.lock.value_or(options.path)});
-  if (options.relerr) ValidateForLock({.relerr = options.relerr});
+  if (options.tolerance.relerr) ValidateForLock(options.tolerance);
   const Inputs whole = OpenWhole({options.path}, settings.limits, options.lock);
   const Inputs inputs = Selected(whole, settings.selection);
   const Checkpoint& checkpoint = inputs.checkpoints[0];
   RequireSafeOutputs(outputs, FilesOf({checkpoint}));
 
-  CheckRun run = {options.path, CheckSoundness(checkpoint)};
-  if (inputs.lock) {
-    CheckResult& result =
-        run.results.emplace_back(CheckAgainstLock(checkpoint, *inputs.lock, options.relerr));
-    if (result.outcome != Outcome::kHolds) result.message += FlagAdvice(whole, settings.selection);
+  std::vector<Check> checks = SoundnessChecks();
+  if (inputs.lock)
+    checks.push_back(options.tolerance.relerr ? NearLockCheck(*inputs.lock, options.tolerance)
+                                              : LockCheck(*inputs.lock));
+  CheckRun run = {options.path, RunChecks(checks, checkpoint)};
+  if (inputs.lock && run.results.back().outcome != Outcome::kHolds) {
+    run.results.back().message += FlagAdvice(whole, settings.selection);
   }
   if (options.junit) WriteAtomically(*options.junit, CheckJunit(run));
   if (settings.json) return {run.outcome(), CheckJson(checkpoint, run)};

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ckptest/checkpoint.h"
+#include "ckptest/tolerance.h"
 #include "cli/command.h"
 
 namespace ckptest::detail::cli {
@@ -13,7 +14,7 @@ namespace ckptest::detail::cli {
 struct CheckOptions {
   Path path;
   std::optional<Path> lock;
-  std::optional<double> relerr;
+  Tolerance tolerance;  // With no bound, only the locked bytes pass.
   std::optional<Path> junit;
 };
 
@@ -21,7 +22,7 @@ struct CheckResult {
   std::string name;  // The matcher's.
   Outcome outcome = Outcome::kError;
   std::string message = {};  // Escaped. It may have several lines.
-  double seconds = 0;
+  double seconds = 0;        // An equal share of the pass.
 };
 
 struct CheckRun {

@@ -2,6 +2,7 @@
 // that an error can never follow half a reply.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,7 @@ struct Selection {
 
 struct Settings {
   bool json = false;
+  std::optional<int> threads;
   OpenOptions limits;
   Selection selection;
 };

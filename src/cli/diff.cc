@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <memory>
 #include <tuple>
 #include <utility>
 
 #include "checks/comparison/check.h"
+#include "checks/comparison/failure_text.h"
 #include "checks/comparison/pair_text.h"
 #include "cli/contents.h"
 #include "cli/diff_html.h"
@@ -21,8 +24,6 @@
 #include "io/atomic_write.h"
 #include "measure/bounds.h"
 #include "text/errors.h"
-#include "text/findings.h"
-#include "text/names.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
@@ -35,28 +36,31 @@ bool HasBound(const Tolerance& tolerance) {
   return tolerance.relerr || tolerance.cos || tolerance.max_abs;
 }
 
-std::vector<ComparedTensor> CompareOnce(const Diff& diff, const ToleranceFor& tolerance_for) {
+std::shared_ptr<const JudgedComparison> CompareOnce(const Checkpoint& reference,
+                                                    const Checkpoint& actual,
+                                                    const Tolerance& tolerance) {
   const auto bytes_shared = [](const Checkpoint& side, const Checkpoint& other) {
     return BytesOfOnePass(KeepIf(side, [&](auto& entry) { return other.contains(entry.name); }));
   };
-  const Progress progress("comparing", bytes_shared(diff.actual, diff.reference) +
-                                           bytes_shared(diff.reference, diff.actual));
-  return CompareTensors(diff.actual, diff.reference, {.tolerance_for = tolerance_for});
+  const Progress progress("comparing",
+                          bytes_shared(actual, reference) + bytes_shared(reference, actual));
+  const bool is_near = HasBound(tolerance);
+  ComparisonInspection inspection(actual, is_near ? Demand::kNear : Demand::kIdentical, reference,
+                                  is_near ? ForEveryTensor(tolerance) : ToleranceFor(),
+                                  Figures::kAll);
+  Judge(inspection, actual);
+  return inspection.judged();
 }
 
-bool FailsDemand(const ComparedTensor& tensor, Demand demand) {
-  if (demand == Demand::kIdentical) return tensor.relation != Relation::kIdentical;
-  return !tensor.comparable() || ExceedsTolerance(tensor);
-}
-
-// The highest comes first.
-std::tuple<bool, Relation, double> RankOfRow(const DiffRow& row) {
-  const ComparedTensor& tensor = row.tensor;
-  if (!tensor.comparable()) return {true, tensor.relation, 0};
-  const Distance distance =
-      (tensor.spans.count > 0 ? tensor.spans.worst_sums : tensor.sums).distance();
-  return {row.fails, tensor.relation,
-          HasBound(tensor.tolerance) ? Excess(distance, tensor.tolerance) : distance.relerr};
+std::vector<DiffRow> RowsWorstFirst(const JudgedComparison& judged) {
+  std::vector<DiffRow> rows;
+  for (std::size_t i = 0; i < judged.tensors.size(); ++i)
+    rows.push_back({judged.tensors[i], judged.fails[i]});
+  std::ranges::stable_sort(rows, std::greater(), [&](const DiffRow& row) {
+    return std::tuple(row.fails, row.tensor.relation,
+                      row.tensor.comparable() ? judged.SeverityOf(row.tensor) : 0);
+  });
+  return rows;
 }
 
 std::vector<std::size_t> ChooseWorst(const std::vector<DiffRow>& rows) {
@@ -77,45 +81,30 @@ std::vector<std::size_t> ChooseWorst(const std::vector<DiffRow>& rows) {
   return worst;
 }
 
-void FindCauses(Diff& diff) {
+void ExplainWorst(const JudgedComparison& judged, Diff& diff) {
   const Progress progress("looking for causes");
+  bool advised = false;
   for (const std::size_t index : diff.worst) {
     DiffRow& row = diff.rows[index];
-    const ComparedTensor& tensor = row.tensor;
-    if (!row.fails || tensor.relation < Relation::kChanged) continue;
-    row.cause = CauseText({diff.actual.at(tensor.name), diff.reference.at(tensor.name),
-                           tensor.comparable() ? std::optional(tensor.sums) : std::nullopt,
-                           diff.actual, diff.reference, tensor.name});
+    if (!row.fails) continue;
+    if (row.tensor.relation >= Relation::kChanged)
+      row.cause = CauseText(SuspectOf(judged, row.tensor));
+    if (!advised) row.advice = SpanAdvice(row.tensor, Voice::kCommand);
+    advised = advised || !row.advice.empty();
   }
 }
 
 Diff MakeDiff(const Checkpoint& reference, const Checkpoint& actual, const Tolerance& tolerance) {
-  const Demand demand = HasBound(tolerance) ? Demand::kNear : Demand::kIdentical;
+  const std::shared_ptr<const JudgedComparison> judged = CompareOnce(reference, actual, tolerance);
   Diff diff = {reference, actual};
-  std::vector<ComparedTensor> tensors =
-      CompareOnce(diff, demand == Demand::kNear ? ForEveryTensor(tolerance) : ToleranceFor());
-
-  PairSums pooled;
-  std::size_t failing = 0;
-  for (const ComparedTensor& tensor : tensors) {
-    diff.rows.push_back({tensor, FailsDemand(tensor, demand)});
-    failing += diff.rows.back().fails ? 1 : 0;
-    if (tensor.comparable()) pooled.Merge(tensor.sums);
-  }
-  diff.pooled = pooled.distance();
-  std::stable_sort(diff.rows.begin(), diff.rows.end(),
-                   [](const auto& a, const auto& b) { return RankOfRow(a) > RankOfRow(b); });
+  diff.outcome = judged->failing == 0 ? Outcome::kHolds : Outcome::kViolated;
+  diff.verdict = judged->Headline();
+  diff.demand =
+      HasBound(tolerance) ? ToleranceText(tolerance) : "with no bound, only identical ones pass";
+  diff.rows = RowsWorstFirst(*judged);
   diff.worst = ChooseWorst(diff.rows);
-
-  const Verdict verdict = JudgeCompared(demand, actual, reference, std::move(tensors));
-  diff.outcome = verdict.holds ? Outcome::kHolds : Outcome::kViolated;
-  diff.verdict =
-      verdict.holds ? verdict.explain(Voice::kCommand) : FailureHeadline(failing, diff.rows.size());
-  // The furthest tensor, which a pass goes on to name, heads the table anyway.
-  diff.verdict = diff.verdict.substr(0, diff.verdict.find(';'));
-  diff.demand = demand == Demand::kNear ? ToleranceText(tolerance)
-                                        : "with no bound, only identical ones pass";
-  FindCauses(diff);
+  diff.pooled = PooledSums(judged->tensors).distance();
+  ExplainWorst(*judged, diff);
   return diff;
 }
 
@@ -143,7 +132,11 @@ std::string CosText(double cos) {
 }
 
 Reply RunDiff(const Settings& settings, const DiffOptions& options) {
-  if (HasBound(options.tolerance)) Validate(options.tolerance);
+  if (HasBound(options.tolerance)) {
+    Validate(options.tolerance);
+  } else if (options.tolerance.over) {
+    throw UsageError("--over needs a bound: --relerr, --cos or --max-abs");
+  }
   const Inputs whole = OpenWhole({options.reference, options.actual}, settings.limits);
   const std::vector<Checkpoint> inputs = Selected(whole, settings.selection).checkpoints;
   RequireSafeOutputs({{"--report", options.report}, {"--html", options.html}}, FilesOf(inputs));

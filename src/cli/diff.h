@@ -27,7 +27,8 @@ struct DiffOptions {
 struct DiffRow {
   ComparedTensor tensor;
   bool fails = false;
-  std::string cause = {};  // "likely cause: ...", for those of the worst that fail and have one.
+  std::string cause = {};   // "likely cause: ...", for those of the worst that fail and have one.
+  std::string advice = {};  // For the first of those that fails only by its span.
 
   // Whether the figures of the whole tensor leave it unclear why it fails.
   bool NeedsMoreThanFigures() const {

@@ -68,7 +68,7 @@ std::string NoteCell(const DiffRow& row) {
   const ComparedTensor& tensor = row.tensor;
   std::string where;
   if (row.NeedsMoreThanFigures()) {
-    where = DifferenceText(tensor);
+    where = Cat(DifferenceText(tensor), row.advice.empty() ? "" : "; ", row.advice);
   } else if (tensor.relation == Relation::kChanged && tensor.sums.max_abs > 0) {
     const ValuePair& worst = tensor.sums.worst;
     where = Cat("most at ", PositionText(tensor.actual.dtype, tensor.actual.shape, worst.position),

@@ -61,6 +61,7 @@ void AddDiffRow(const DiffRow& row, bool mark_failures, Table& table) {
                  (is_changed ? "" : Cat("  (", RelationWord(tensor.relation), ")"))}});
   if (row.NeedsMoreThanFigures()) table.AddNote(DifferenceText(tensor));
   if (!row.cause.empty()) table.AddNote(Paint(Ink::kYellow, row.cause));
+  if (!row.advice.empty()) table.AddNote(row.advice);
 }
 
 std::string WorstTensorsText(const Diff& diff) {

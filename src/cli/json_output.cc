@@ -101,6 +101,7 @@ Json DiffRowJson(const DiffRow& row) {
   if (tensor.comparable()) json.update(DistanceJson(tensor.sums.distance()));
   if (tensor.comparable() && row.fails) json["difference"] = DifferenceText(tensor);
   if (!row.cause.empty()) json["cause"] = row.cause;
+  if (!row.advice.empty()) json["advice"] = row.advice;
   return json;
 }
 

@@ -1,13 +1,10 @@
 #include "io/byte_source.h"
 
 #include <algorithm>
-#include <atomic>
 #include <utility>
 
 namespace ckptest::detail {
 namespace {
-
-std::atomic<std::uint64_t> borrowed_reads = 0;
 
 class MemorySource final : public ByteSource {
  public:
@@ -18,7 +15,6 @@ class MemorySource final : public ByteSource {
   std::int64_t size() const override { return std::ssize(bytes_); }
 
   std::unique_ptr<ByteCursor> OpenCursor() const override {
-    if (!owner_) ++borrowed_reads;
     return std::make_unique<Cursor>(bytes_);
   }
 
@@ -104,7 +100,5 @@ std::string ReadString(const ByteSource& source, std::int64_t offset, std::int64
   if (length > 0) source.OpenCursor()->Read(offset, std::as_writable_bytes(std::span(text)));
   return text;
 }
-
-std::uint64_t BorrowedReadCount() { return borrowed_reads; }
 
 }  // namespace ckptest::detail

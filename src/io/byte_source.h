@@ -57,7 +57,4 @@ Bytes Subrange(Bytes source, std::int64_t offset, std::int64_t length);
 // A copy of a range whose length the caller has checked against the source and the limits.
 std::string ReadString(const ByteSource& source, std::int64_t offset, std::int64_t length);
 
-// Grows with every read of borrowed memory, which its owner may change at any time.
-std::uint64_t BorrowedReadCount();
-
 }  // namespace ckptest::detail

@@ -39,7 +39,4 @@ using FilePtr = std::shared_ptr<const File>;
 std::int64_t FileBytesRead();
 void AddFileBytesRead(std::int64_t count);
 
-// Whether any live File has been written to or replaced since it was opened.
-bool AnyOpenFileChanged();
-
 }  // namespace ckptest::detail

@@ -11,7 +11,6 @@
 #include <fstream>
 #include <mutex>
 #include <string_view>
-#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -22,9 +21,7 @@
 namespace ckptest::detail {
 namespace {
 
-constexpr int kMaxThreads = 1024;
-
-thread_local bool inside_parallel_loop = false;
+thread_local std::optional<int> thread_limit;
 
 // A container may see every core of its host, and be allowed the time of two.
 int CgroupCoreQuota() {
@@ -32,8 +29,8 @@ int CgroupCoreQuota() {
   limits.imbue(std::locale::classic());
   std::int64_t quota = 0;
   std::int64_t period = 0;
-  if (!(limits >> quota >> period) || quota <= 0 || period <= 0) return kMaxThreads;
-  return static_cast<int>(std::min<std::int64_t>((quota + period - 1) / period, kMaxThreads));
+  if (!(limits >> quota >> period) || quota <= 0 || period <= 0) return kMostThreads;
+  return static_cast<int>(std::min<std::int64_t>((quota + period - 1) / period, kMostThreads));
 }
 
 int UsableCores() {
@@ -49,9 +46,9 @@ int ParseThreadCount(std::string_view text) {
   int count = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
   if (error != std::errc() || end != text.data() + text.size() || count < 1 ||
-      count > kMaxThreads) {
+      count > kMostThreads) {
     throw UsageError(
-        Cat("CKPTEST_THREADS is ", Quoted(text), "; it must be a number from 1 to ", kMaxThreads));
+        Cat("CKPTEST_THREADS is ", Quoted(text), "; it must be a number from 1 to ", kMostThreads));
   }
   return count;
 }
@@ -63,7 +60,7 @@ class SharedLoop {
 
   void Work(int worker) {
     const ReadWatch::Scope scope(watch_);
-    inside_parallel_loop = true;
+    const ThreadLimit no_more_threads(1);
     for (std::size_t index = next_++; index < count_; index = next_++) {
       try {
         body_(index, worker);
@@ -71,7 +68,6 @@ class SharedLoop {
         Fail(index);
       }
     }
-    inside_parallel_loop = false;
   }
 
   void RethrowFailure() const {
@@ -98,8 +94,14 @@ class SharedLoop {
 
 }  // namespace
 
+ThreadLimit::ThreadLimit(std::optional<int> count) : previous_(thread_limit) {
+  if (count) thread_limit = count;
+}
+
+ThreadLimit::~ThreadLimit() { thread_limit = previous_; }
+
 int ThreadCount() {
-  if (inside_parallel_loop) return 1;
+  if (thread_limit) return *thread_limit;
   const char* setting = std::getenv("CKPTEST_THREADS");
   return setting != nullptr && *setting != '\0' ? ParseThreadCount(setting) : UsableCores();
 }
@@ -118,8 +120,8 @@ void ParallelFor(std::size_t count, const std::function<void(std::size_t, int)>&
     for (int worker = 1; worker < static_cast<int>(workers); ++worker) {
       threads.emplace_back(&SharedLoop::Work, &loop, worker);
     }
-  } catch (const std::system_error&) {
-    // The system has no more threads to give; those that started do all the work.
+  } catch (const std::exception&) {
+    // The system has no more threads or memory to give; those that started do all the work.
   }
   loop.Work(0);
   for (std::thread& thread : threads) thread.join();

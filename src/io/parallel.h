@@ -4,10 +4,26 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 
 namespace ckptest::detail {
 
-// $CKPTEST_THREADS, or else the cores that this process may use. Inside a ParallelFor it is 1.
+inline constexpr int kMostThreads = 1024;
+
+// Sets this thread's ThreadCount() while it lives, unless it is given no count.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(std::optional<int> count);
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+  ~ThreadLimit();
+
+ private:
+  std::optional<int> previous_;
+};
+
+// The ThreadLimit, which inside a ParallelFor is 1; or else $CKPTEST_THREADS; or else the cores
+// that this process may use.
 int ThreadCount();
 
 // Calls body(index, worker) for each index below `count`, handing them out in ascending order.

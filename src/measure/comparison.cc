@@ -135,16 +135,22 @@ bool ExceedsTolerance(const ComparedTensor& tensor) {
   return !IsWithin(tensor.sums.distance(), tensor.tolerance);
 }
 
-Comparison ToComparison(const std::vector<ComparedTensor>& tensors) {
-  Comparison comparison;
+PairSums PooledSums(const std::vector<ComparedTensor>& tensors) {
   PairSums pooled;
   for (const ComparedTensor& tensor : tensors) {
-    comparison.tensors.push_back({tensor.name, tensor.relation, std::nullopt});
-    if (!tensor.comparable()) continue;
-    comparison.tensors.back().distance = tensor.sums.distance();
-    pooled.Merge(tensor.sums);
-    comparison.pooled = pooled.distance();
+    if (tensor.comparable()) pooled.Merge(tensor.sums);
   }
+  return pooled;
+}
+
+Comparison ToComparison(const std::vector<ComparedTensor>& tensors) {
+  Comparison comparison;
+  for (const ComparedTensor& tensor : tensors) {
+    comparison.tensors.push_back({tensor.name, tensor.relation, std::nullopt});
+    if (tensor.comparable()) comparison.tensors.back().distance = tensor.sums.distance();
+  }
+  if (std::ranges::any_of(tensors, &ComparedTensor::comparable))
+    comparison.pooled = PooledSums(tensors).distance();
   std::stable_sort(
       comparison.tensors.begin(), comparison.tensors.end(),
       [](const auto& left, const auto& right) { return Badness(left) > Badness(right); });

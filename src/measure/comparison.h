@@ -86,6 +86,9 @@ std::vector<ComparedTensor> CompareTensors(const Checkpoint& actual, const Check
 // Whether a comparable tensor is outside its tolerance. Over::kAll is not judged here.
 bool ExceedsTolerance(const ComparedTensor& tensor);
 
+// All comparable tensors, taken as one vector.
+PairSums PooledSums(const std::vector<ComparedTensor>& tensors);
+
 // The public form: worst first, and pooled.
 Comparison ToComparison(const std::vector<ComparedTensor>& tensors);
 

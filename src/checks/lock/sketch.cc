@@ -1,7 +1,6 @@
 #include "checks/lock/sketch.h"
 
 #include <algorithm>
-#include <cfenv>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -9,6 +8,7 @@
 #include <span>
 
 #include "dtypes/dtype_table.h"
+#include "io/float_environment.h"
 #include "tensor/pieces.h"
 
 namespace ckptest::detail {
@@ -20,21 +20,6 @@ static_assert(kChunkAlignment % kSketchGroupValues == 0 && kPieceValues % kSketc
 
 // Below this, the squares that floats lose to underflow would matter. Part of the lock format.
 constexpr double kLeastSketchSquares = 0x1p-80;
-
-// A program that is linked with -ffast-math flushes subnormals to zero, and would get other sums.
-class DefaultFloatEnvironment {
- public:
-  DefaultFloatEnvironment() {
-    std::fegetenv(&previous_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  DefaultFloatEnvironment(const DefaultFloatEnvironment&) = delete;
-  DefaultFloatEnvironment& operator=(const DefaultFloatEnvironment&) = delete;
-  ~DefaultFloatEnvironment() { std::fesetenv(&previous_); }
-
- private:
-  std::fenv_t previous_;
-};
 
 void SketchFloats(std::int64_t first, std::span<const float> values, SketchGroupSums& sums) {
   const std::int64_t block = first / kSketchBuckets;

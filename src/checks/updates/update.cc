@@ -45,12 +45,6 @@ bool ShouldHaveMoved(const PairSums& sums) {
   return sums.finite() && sums.actual_squares == 0 && sums.reference_squares > 0;
 }
 
-PairSums PooledStepSums(const std::vector<ComparedTensor>& tensors) {
-  PairSums pooled;
-  for (const ComparedTensor& tensor : tensors) pooled.Merge(tensor.sums);
-  return pooled;
-}
-
 // Those outside their tolerance, and those that add to the error of a pool that is outside its own.
 StepList FailingSteps(const std::vector<ComparedTensor>& tensors) {
   std::vector<bool> in_failing_pool(tensors.size());
@@ -61,7 +55,7 @@ StepList FailingSteps(const std::vector<ComparedTensor>& tensors) {
     return ExceedsTolerance(tensor) || in_failing_pool[&tensor - tensors.data()];
   };
   // A max_abs as large as the update would otherwise pass an optimizer that did nothing.
-  const bool nothing_moved = ShouldHaveMoved(PooledStepSums(tensors));
+  const bool nothing_moved = ShouldHaveMoved(PooledSums(tensors));
   StepList failing;
   for (const ComparedTensor& tensor : tensors) {
     const bool differs = tensor.sums.diff_squares > 0 || !tensor.sums.finite();
@@ -93,7 +87,7 @@ class UpdateExplanation {
   }
 
   std::string Text() {
-    const PairSums pooled = PooledStepSums(measured_.tensors);
+    const PairSums pooled = PooledSums(measured_.tensors);
     std::string text = Where(Voice::kCpp) +
                        FailureHeadline(unmoved_.size() + moved_.size(), measured_.tensors.size());
     if (ShouldHaveMoved(pooled)) text += ", and nothing moved at all";
@@ -223,7 +217,7 @@ void RequireComparableSteps(const std::vector<ComparedTensor>& tensors) {
 
 Verdict VerdictOnUpdate(const std::shared_ptr<const MeasuredUpdate>& measured) {
   RequireComparableSteps(measured->tensors);
-  const PairSums pooled = PooledStepSums(measured->tensors);
+  const PairSums pooled = PooledSums(measured->tensors);
   if (pooled.count == 0) throw UsageError("UpdateMatchesReference: the checkpoints have no values");
 
   if (!FailingSteps(measured->tensors).empty()) {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <mutex>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -22,7 +21,6 @@ struct DescriptorPool {
 
   std::mutex mutex;
   std::vector<Slot> recent;  // The latest is first.
-  std::unordered_set<const File*> live;
 };
 
 // Never destroyed, since static Checkpoints may outlive any other static.
@@ -41,7 +39,6 @@ DescriptorPool& ThePool() {
 void PoolDescriptor(const File* file, DescriptorPtr descriptor) {
   DescriptorPool& pool = ThePool();
   const std::lock_guard lock(pool.mutex);
-  pool.live.insert(file);
   if (pool.recent.size() == kMostPooledDescriptors) pool.recent.pop_back();
   pool.recent.insert(pool.recent.begin(), {file, std::move(descriptor)});
 }
@@ -59,17 +56,7 @@ DescriptorPtr FindPooledDescriptor(const File* file) {
 void DropPooledDescriptor(const File* file) {
   DescriptorPool& pool = ThePool();
   const std::lock_guard lock(pool.mutex);
-  pool.live.erase(file);
   std::erase_if(pool.recent, [&](const auto& slot) { return slot.file == file; });
-}
-
-bool AnyOpenFileChanged() try {
-  DescriptorPool& pool = ThePool();
-  const std::lock_guard lock(pool.mutex);
-  for (const File* file : pool.live) file->RequireUnchanged();
-  return false;
-} catch (const IoError&) {
-  return true;
 }
 
 }  // namespace ckptest::detail
