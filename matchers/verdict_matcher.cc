@@ -6,9 +6,22 @@
 
 #include "io/float_environment.h"
 #include "second_run.h"
+#include "tensor/left_out.h"
 
 namespace ckptest::detail {
 namespace {
+
+Verdict WithWhatWasLeftOut(const Checkpoint& subject, Verdict verdict) {
+  std::string left_out = verdict.holds ? LeftOutText(subject) : "";
+  if (left_out.empty()) return verdict;
+  return {true, [checked = std::move(verdict.explain), left_out = std::move(left_out)](
+                    Voice voice) { return checked(voice) + "; " + left_out; }};
+}
+
+template <class Subject>
+Verdict WithWhatWasLeftOut(const Subject&, Verdict verdict) {
+  return verdict;
+}
 
 // What the two halves of an EitherMatcher share, since only one of them is ever described.
 struct MatcherCore {
@@ -50,8 +63,8 @@ class VerdictMatcher final : public ::testing::MatcherInterface<const Subject&> 
     std::shared_ptr<Judgement> judgement = core_->memo.Recall(key);
     if (!judgement) {
       const Ruling* shared = core_->SharedRuling(key, listener);
-      judgement =
-          std::make_shared<Judgement>(Judgement{key, shared ? shared->verdict() : judge_(subject)});
+      judgement = std::make_shared<Judgement>(Judgement{
+          key, shared ? shared->verdict() : WithWhatWasLeftOut(subject, judge_(subject))});
       core_->memo.Keep(judgement);
     }
     if (listener->IsInterested()) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <map>
 #include <optional>
 #include <tuple>
@@ -33,10 +32,9 @@ struct Pool {
   std::vector<std::size_t> members;
 };
 
-// Each of the tensors has a `tolerance` and `sums`, which `distance_of` turns into a Distance.
-template <class Measured, class DistanceOf = Distance (PairSums::*)() const>
-std::vector<Pool> FailingPools(const std::vector<Measured>& tensors,
-                               DistanceOf distance_of = &PairSums::distance) {
+// Each of the tensors has a `tolerance` and `sums`.
+template <class Measured>
+std::vector<Pool> FailingPools(const std::vector<Measured>& tensors) {
   using Bound = std::optional<double>;
   std::map<std::tuple<Bound, Bound, Bound>, Pool> pools;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
@@ -49,8 +47,7 @@ std::vector<Pool> FailingPools(const std::vector<Measured>& tensors,
   }
   std::vector<Pool> failing;
   for (auto& [bounds, pool] : pools) {
-    if (!IsWithin(std::invoke(distance_of, pool.sums), pool.tolerance))
-      failing.push_back(std::move(pool));
+    if (!IsWithin(pool.sums.distance(), pool.tolerance)) failing.push_back(std::move(pool));
   }
   return failing;
 }

@@ -152,7 +152,7 @@ void RefineByDigest(const Tensor& actual, const std::string& sha256, LockOffende
     tensor.sums = EstimateOf(locked.sketch, actual.size(), locked);
     return;
   }
-  const Distance estimate = EstimatedDistance(tensor.sums);
+  const Distance estimate = tensor.sums.distance();
   if (estimate.relerr >= kSketchResolution) return;
   if (const std::optional<PairSums> exact = MeasureCastAgainstDigest(actual, locked)) {
     tensor.sums = *exact;
@@ -196,7 +196,7 @@ class SketchInspection final : public Inspection {
     // A pool fails as a whole. Its members that would fail by themselves show where to look.
     std::vector<bool> in_failing_pool(tensors_.size());
     std::string pool_lines;
-    for (const Pool& pool : FailingPools(tensors_, EstimatedDistance)) {
+    for (const Pool& pool : FailingPools(tensors_)) {
       for (const std::size_t member : pool.members) in_failing_pool[member] = true;
       pool_lines += Line(Cat(Count(std::ssize(pool.members), "tensor"),
                              " taken as one: ", EstimateText(pool.sums, pool.tolerance)));
@@ -205,7 +205,7 @@ class SketchInspection final : public Inspection {
     std::vector<LockOffender> offenders;
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
       const LockOffender& tensor = tensors_[i];
-      const bool is_far = !IsWithin(EstimatedDistance(tensor.sums), tensor.tolerance);
+      const bool is_far = !IsWithin(tensor.sums.distance(), tensor.tolerance);
       if (!(tensor.tolerance.over == Over::kAll ? in_failing_pool[i] : is_far)) continue;
       ++failing;
       if (is_far) offenders.push_back(tensor);
@@ -225,7 +225,7 @@ class SketchInspection final : public Inspection {
       throw UsageError("NearLock has no values to judge: every tensor is empty");
     }
     const LockOffender& furthest = *std::ranges::max_element(
-        tensors_, {}, [](const LockOffender& each) { return EstimatedDistance(each.sums).relerr; });
+        tensors_, {}, [](const LockOffender& each) { return each.sums.distance().relerr; });
     return Cat("the furthest of ", Count(std::ssize(tensors_), "tensor"), ", ",
                NameText(furthest.pair.name), ", has ", EstimateText(furthest.sums, {}));
   }

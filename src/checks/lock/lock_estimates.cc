@@ -106,7 +106,7 @@ std::optional<std::string> CauseSinceLock(const Tensor& tensor, const LockOffend
     return inquiry.cause();
   }
   if (offender.sums.actual_squares == 0) return "every value is zero";
-  if (EstimatedDistance(offender.sums).relerr < 10 * kSketchResolution) return std::nullopt;
+  if (offender.sums.distance().relerr < 10 * kSketchResolution) return std::nullopt;
 
   const Sketch sketch = SketchOf(tensor);
   SketchInquiry inquiry(tensor, locked, EstimatePair(sketch, locked.sketch));
@@ -125,7 +125,7 @@ Finding LockFinding(const LockOffender& offender) {
     return {pair.name, Cat(type, ", locked as ", TypeText(pair.locked->dtype, pair.locked->shape)),
             std::numeric_limits<double>::infinity()};
   }
-  const Distance distance = EstimatedDistance(offender.sums);
+  const Distance distance = offender.sums.distance();
   const std::string estimate = EstimateText(offender.sums, offender.tolerance);
   if (HasLockBound(offender.tolerance)) {
     return {pair.name, Cat(type, ": ", estimate), Excess(distance, offender.tolerance)};
@@ -144,7 +144,7 @@ Finding LockFinding(const LockOffender& offender) {
 }  // namespace
 
 std::string EstimateText(const PairSums& sums, const Tolerance& tolerance) {
-  if (sums.finite()) return "estimated " + DistanceText(EstimatedDistance(sums), tolerance);
+  if (sums.finite()) return "estimated " + DistanceText(sums.distance(), tolerance);
   return Cat(Count(sums.actual_nonfinite, "non-finite value"), ", and ",
              sums.reference_nonfinite == 0 ? "none" : Count(sums.reference_nonfinite),
              " when it was locked");

@@ -189,10 +189,4 @@ PairSums EstimatePair(const Sketch& actual, const Sketch& reference) {
   return sums;
 }
 
-Distance EstimatedDistance(const PairSums& sums) {
-  PairSums known = sums;
-  known.max_abs = Sqrt(sums.diff_squares);  // An upper bound, and 0 only for equal sides.
-  return known.distance();
-}
-
 }  // namespace ckptest::detail

@@ -58,7 +58,4 @@ inline constexpr double kSketchResolution = 1e-6;
 // the angle is estimated. max_abs is not known.
 PairSums EstimatePair(const Sketch& actual, const Sketch& reference);
 
-// relerr and cos of such sums, or of several merged.
-Distance EstimatedDistance(const PairSums& sums);
-
 }  // namespace ckptest::detail

@@ -10,8 +10,7 @@ namespace ckptest::test {
 namespace {
 
 Distance EstimateFromSketches(const Tensor& actual, const Tensor& reference) {
-  return detail::EstimatedDistance(
-      detail::EstimatePair(detail::SketchOf(actual), detail::SketchOf(reference)));
+  return detail::EstimatePair(detail::SketchOf(actual), detail::SketchOf(reference)).distance();
 }
 
 // A matrix with a random shape, and noise to put into it. Widths that are a multiple of the
