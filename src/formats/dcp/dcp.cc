@@ -13,6 +13,7 @@
 #include "io/read_watch.h"
 #include "text/findings.h"
 #include "text/text.h"
+#include "text/unicode.h"
 
 namespace ckptest::detail {
 namespace {
@@ -93,7 +94,7 @@ nlohmann::json& DcpChildAt(nlohmann::json& parent,
       object[Cat(i)] = std::move(parent[i]);
     parent = std::move(object);
   }
-  return parent[position != nullptr ? Cat(*position) : AsJsonText(std::get<std::string>(key))];
+  return parent[position != nullptr ? Cat(*position) : ValidUtf8(std::get<std::string>(key))];
 }
 
 nlohmann::json DcpPlainValues(const DcpStore& store) {

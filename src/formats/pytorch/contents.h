@@ -26,7 +26,4 @@ void RequireSoundTensorList(Index& index, std::int64_t own_bytes, const OpenOpti
 std::optional<nlohmann::json> PlainValues(const SavedObject& saved, const OpenOptions& options,
                                           WalkBudget& budget);
 
-// Text that JSON can hold: invalid UTF-8 is escaped.
-std::string AsJsonText(std::string_view text);
-
 }  // namespace ckptest::detail

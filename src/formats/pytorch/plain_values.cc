@@ -169,6 +169,4 @@ std::optional<json> PlainValues(const SavedObject& saved, const OpenOptions& opt
   return std::move(collector.result);
 }
 
-std::string AsJsonText(std::string_view text) { return ValidUtf8(text); }
-
 }  // namespace ckptest::detail
