@@ -36,7 +36,7 @@ std::string ValidUtf8(std::string_view text) {
 }
 
 Character FirstCharacter(std::string_view text) {
-  if (static_cast<unsigned char>(text[0]) < 0x80) return {text[0]};
+  if (static_cast<unsigned char>(text[0]) < 0x80) return {static_cast<unsigned char>(text[0])};
   const std::string_view longest = text.substr(0, 4);
   const char* at = longest.data();
   if (utf8::find_invalid(at, at + longest.size()) == at) return {};

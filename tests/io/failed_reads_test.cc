@@ -1,4 +1,5 @@
 // A read that failed says nothing about the checkpoint.
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -45,7 +46,17 @@ void BreakDescriptorOf(const Path& path) {
   close(folder);
 }
 
-TEST(FailedRead, OfAnyLayoutIsAnIoErrorWhereverDescriptorsRunOut) {
+class NoDescriptors : public ::testing::Test {
+ protected:
+  // To check an object's type it opens a pipe, and it calls the object invalid if it cannot.
+  void SetUp() override {
+    if (dlsym(RTLD_DEFAULT, "__ubsan_handle_dynamic_type_cache_miss") != nullptr) {
+      GTEST_SKIP() << "UBSan needs descriptors of its own";
+    }
+  }
+};
+
+TEST_F(NoDescriptors, GiveAnIoErrorForAnyLayoutWhereverTheyRunOut) {
   for (const char* name : {"safetensors/sharded", "gguf/plain.gguf", "gguf/split", "dcp/four_ranks",
                            "dcp/safetensors", "pytorch/deflated.pt", "numpy/stored.npz"}) {
     const auto check = [&] { EXPECT_THAT(Checkpoint::Open(DataPath(name)), IsIntact()) << name; };
@@ -57,7 +68,7 @@ TEST(FailedRead, OfAnyLayoutIsAnIoErrorWhereverDescriptorsRunOut) {
   }
 }
 
-TEST(FailedRead, OfAnyOtherInputIsAnIoError) {
+TEST_F(NoDescriptors, GiveAnIoErrorForAnyOtherInput) {
   const TempDir dir;
   const Path path = dir.Write("a.json", "{}");
   EXPECT_THAT(OutcomeInShortage([&] { ReadJson(path); }), SaysTooManyOpenFiles());
