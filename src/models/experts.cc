@@ -9,7 +9,9 @@ bool NamesExperts(std::string_view name) {
   for (char& letter : lower) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   }
-  if (lower.find("expert") != lower.npos || lower.find("exps") != lower.npos) return true;
+  for (const std::string_view word : {"expert", "exps", "switch_mlp"}) {
+    if (lower.find(word) != lower.npos) return true;
+  }
   const auto continues_word = [&](std::size_t at) {
     return at < name.size() && name[at] >= 'a' && name[at] <= 'z';
   };

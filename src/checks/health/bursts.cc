@@ -20,6 +20,9 @@ constexpr double kAbsurdRatioInBlocks = 1024;
 constexpr double kAbsurdRatioInVector = 4096;
 constexpr double kAbsurdMagnitude = 64;
 
+// Sums of squared gradients or activations differ by many orders of magnitude within one tensor.
+constexpr double kAbsurdMagnitudeInState = 1e18;
+
 // True outliers come alone, so fewer values than this must be kLoneFactor times more absurd.
 constexpr std::int64_t kSmallestBurst = 4;
 constexpr double kLoneFactor = 128;
@@ -39,7 +42,7 @@ double LargestFinite(std::span<const double> values) {
 }
 
 std::optional<Burst> BurstAround(const Tensor& tensor, const Stripe& stripe, double typical,
-                                 double ratio) {
+                                 double ratio, double magnitude) {
   const std::int64_t begin = std::max<std::int64_t>(stripe.first - kBurstReach, 0);
   const std::int64_t end = std::min(stripe.first + stripe.count + kBurstReach, tensor.size());
   std::vector<double> values(end - begin);
@@ -50,7 +53,7 @@ std::optional<Burst> BurstAround(const Tensor& tensor, const Stripe& stripe, dou
       LargestFinite(std::span(values).subspan(stripe.first - begin, stripe.count)) / stripe.peak;
   if (gain == 0) return std::nullopt;
   Burst burst = {.typical_peak = typical * gain};
-  const double limit = std::max(ratio * burst.typical_peak, kAbsurdMagnitude);
+  const double limit = std::max(ratio * burst.typical_peak, magnitude);
   for (std::int64_t position = begin; position < end; ++position) {
     const double value = values[position - begin];
     if (!std::isfinite(value) || std::abs(value) < limit) continue;
@@ -100,10 +103,15 @@ std::optional<Burst> FindBurst(const Tensor& tensor, const TensorProfile& profil
   const bool scales = Info(tensor.dtype()).kind == DTypeKind::kQuantised;
   const double in_matrix = scales ? kAbsurdRatioInBlocks : kAbsurdRatioInMatrix;
   const double ratio = profile.is_matrix ? in_matrix : kAbsurdRatioInVector;
+  const double magnitude =
+      profile.role == TensorRole::kState ? kAbsurdMagnitudeInState : kAbsurdMagnitude;
+  if (!scales && peaks.largest() < magnitude) return std::nullopt;
   const double typical = peaks.typical();
   for (const Stripe& stripe : peaks.highest()) {
-    if (stripe.peak < ratio * typical || (!scales && stripe.peak < kAbsurdMagnitude)) break;
-    if (std::optional<Burst> burst = BurstAround(tensor, stripe, typical, ratio)) return burst;
+    if (stripe.peak < ratio * typical || (!scales && stripe.peak < magnitude)) break;
+    if (std::optional<Burst> burst = BurstAround(tensor, stripe, typical, ratio, magnitude)) {
+      return burst;
+    }
   }
   return std::nullopt;
 }

@@ -24,6 +24,7 @@ class PeakTally {
   void Merge(const PeakTally& later);
 
   double typical() const;  // To within a quarter.
+  double largest() const { return highest_.empty() ? 0 : highest_.front().peak; }
   const std::vector<Stripe>& highest() const { return highest_; }
 
  private:

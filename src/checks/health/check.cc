@@ -10,6 +10,7 @@
 #include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
 #include "text/findings.h"
+#include "text/names.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -58,11 +59,64 @@ std::string BurstSymptom(const Symptoms& tensor, const Burst& burst) {
              " where peaks of ", Figure(burst.typical_peak, 1), " are typical");
 }
 
-std::string ZeroExpertsSymptom(const std::vector<std::int64_t>& experts) {
+// " in experts 2, 5", or nothing for none.
+std::string InExpertsOfSymptom(const std::vector<std::int64_t>& experts) {
+  if (experts.empty()) return "";
   std::vector<std::string> numbers;
   for (const std::int64_t expert : experts) numbers.push_back(Cat(expert));
-  return Cat("is all zero in ", experts.size() == 1 ? "expert " : "experts ",
-             FirstFewOf(std::move(numbers)));
+  return Cat(experts.size() == 1 ? " in expert " : " in experts ", FirstFewOf(std::move(numbers)));
+}
+
+std::string LeftoversSymptom(const Leftovers& leftovers) {
+  switch (leftovers.sign) {
+    case Leftovers::Sign::kAddresses:
+      return "looks like uninitialised memory: it holds memory addresses";
+    case Leftovers::Sign::kHuge:
+      return "looks like uninitialised memory, or training diverged: its values reach " +
+             Figure(leftovers.largest);
+    default:
+      return "looks like uninitialised memory: no value is above " + Figure(leftovers.largest);
+  }
+}
+
+std::string NegativesSymptom(const Symptoms& tensor, const NegativeValues& values) {
+  return Cat("has ", Count(values.count, "negative value"),
+             ", which no variance has: ", values.count == 1 ? "" : "the first is ",
+             Figure(values.first_value), " at ", PlaceOfSymptom(tensor, values.first));
+}
+
+std::string DeadScalesSymptom(const DeadScales& dead) {
+  const std::string experts = InExpertsOfSymptom(dead.experts);
+  if (!dead.is_single) {
+    return Cat(dead.largest == 0 ? "is all zero" : "is all zero or subnormal", experts,
+               ", so nothing is left of the weight that it scales");
+  }
+  const std::string value =
+      dead.largest == 0 ? "zero" : Cat("subnormal (", Figure(dead.largest), ")");
+  return Cat("is ", value, experts, ", and is the scale of a whole ",
+             experts.empty() ? "tensor" : "expert");
+}
+
+// The greatest codes of 8-bit types are 127 and 448.
+bool ArePeaksOfUnscaledCodes(const Misfit& misfit) {
+  return misfit.peak >= 32 && misfit.peak <= 512 && misfit.usual_peak < 1;
+}
+
+std::string MisfitSymptom(const Misfit& misfit) {
+  const std::string usual =
+      Cat(NameText(misfit.usual_name), " has peaks of ", Figure(misfit.usual_peak, 1));
+  switch (misfit.kind) {
+    case Misfit::Kind::kZero:
+      return misfit.usual_name.empty() ? "is all zero" : "is all zero, though " + usual;
+    case Misfit::Kind::kSmaller:
+      return Cat("is far smaller than its namesakes: no value is above ", Figure(misfit.peak, 2),
+                 ", where ", usual);
+    default:
+      return Cat(
+          "is far larger than its namesakes", InExpertsOfSymptom(misfit.experts),
+          ": it has peaks of ", Figure(misfit.peak, 3), ", where ", usual,
+          ArePeaksOfUnscaledCodes(misfit) ? "; are these 8-bit codes without their scale?" : "");
+  }
 }
 
 std::string TwinExpertsSymptom(const std::vector<Twin<std::int64_t>>& twins) {
@@ -75,9 +129,17 @@ std::string TwinExpertsSymptom(const std::vector<Twin<std::int64_t>>& twins) {
 std::vector<std::string> SymptomTexts(const Symptoms& tensor) {
   std::vector<std::string> texts;
   if (tensor.nonfinite) texts.push_back(NonFiniteSymptom(tensor, *tensor.nonfinite));
+  if (tensor.is_placeholder) {
+    texts.emplace_back("is empty, as a weight is when ZeRO-3 saves it without a gather");
+  }
+  if (tensor.negatives) texts.push_back(NegativesSymptom(tensor, *tensor.negatives));
+  if (tensor.dead_scales) texts.push_back(DeadScalesSymptom(*tensor.dead_scales));
+  if (tensor.leftovers) texts.push_back(LeftoversSymptom(*tensor.leftovers));
+  if (tensor.misfit) texts.push_back(MisfitSymptom(*tensor.misfit));
   if (tensor.burst) texts.push_back(BurstSymptom(tensor, *tensor.burst));
-  if (tensor.all_zero) texts.emplace_back("is all zero");
-  if (!tensor.zero_experts.empty()) texts.push_back(ZeroExpertsSymptom(tensor.zero_experts));
+  if (!tensor.zero_experts.empty()) {
+    texts.push_back("is all zero" + InExpertsOfSymptom(tensor.zero_experts));
+  }
   if (tensor.hole) {
     texts.push_back(Cat("has a run of ", Count(tensor.hole->length(), "zero"), " ",
                         SpanOfSymptom(tensor, tensor.hole->begin, tensor.hole->end - 1)));
@@ -96,8 +158,10 @@ std::vector<std::string> SymptomTexts(const Symptoms& tensor) {
 // Certain damage comes before what has innocent explanations too.
 double SeverityOfSymptoms(const Symptoms& tensor) {
   if (tensor.nonfinite || tensor.bad_scales) return 4;
-  if (tensor.burst) return 3;
-  if (tensor.all_zero || tensor.hole || !tensor.zero_experts.empty()) return 2;
+  if (tensor.burst || tensor.leftovers || tensor.negatives || tensor.dead_scales ||
+      tensor.is_placeholder)
+    return 3;
+  if (tensor.misfit || tensor.hole || !tensor.zero_experts.empty()) return 2;
   return 1;
 }
 
@@ -121,7 +185,11 @@ std::string ListUnhealthy(const Health& health) {
 
 Verdict VerdictOnHealth(Health health) {
   if (health.unhealthy.empty()) {
-    return Holds(Which("shows no sign of damage in " + Count(health.tensors, "tensor")));
+    const std::vector<std::string>& unread = health.unread_extras;
+    const std::string note =
+        unread.empty() ? "" : Cat(" (not read, and in no state dict: ", NamesText(unread), ")");
+    return Holds(Which(Cat("shows no sign of damage in ",
+                           Count(health.tensors - std::ssize(unread), "tensor"), note)));
   }
   return {false, [health = std::move(health)](Voice voice) {
             return Where(voice) + ListUnhealthy(health);

@@ -2,44 +2,21 @@
 
 #include <utility>
 
+#include "checks/health/examination.h"
+#include "checks/health/profile.h"
 #include "dtypes/dtype_table.h"
-#include "models/schemes/scale_conventions.h"
 #include "tensor/data.h"
+#include "tensor/extras.h"
 
 namespace ckptest::detail {
-
-// One tensor on its way through the chunk loop.
-struct Examination {
-  Tensor tensor;
-  bool is_companion;
-  ValueSurvey values;
-  ScaleFaults scales;
-
-  void Absorb(const Chunk& chunk) {
-    values.Absorb(chunk);
-    scales.Absorb(chunk);
-  }
-  void Merge(const Examination& later) {
-    values.Merge(later.values);
-    scales.Merge(later.scales);
-  }
-};
-
 namespace {
-
-// Megatron calls a LoRA's matrices linear_in and linear_out. Elsewhere linear_out is a plain
-// weight.
-bool IsMegatronLoraB(const Checkpoint& checkpoint, std::string name) {
-  constexpr std::string_view kOut = "linear_out";
-  const std::size_t at = name.rfind(kOut);
-  return at != std::string::npos && checkpoint.contains(name.replace(at, kOut.size(), "linear_in"));
-}
 
 // A mask may hold -infinity. Unless its name says so, it must look like one: a causal mask has it
 // in nearly half of its places, and an overflow in very few.
 bool AreInfinitiesOfMask(const ValueSurvey& survey) {
   const NonFiniteValues& nonfinite = survey.nonfinite();
   const TensorProfile& profile = survey.profile();
+  if (profile.role == TensorRole::kExtra) return nonfinite.nan == 0;
   if (nonfinite.minus_infinity < nonfinite.count()) return false;
   return profile.role == TensorRole::kMask ||
          (survey.mask_like() && profile.is_matrix && survey.zeros() > 0 &&
@@ -58,8 +35,9 @@ std::vector<std::int64_t> FindZeroExperts(const ValueSurvey& survey) {
 }
 
 bool HasSymptoms(const Symptoms& symptoms) {
-  return symptoms.bad_scales || symptoms.nonfinite || symptoms.burst || symptoms.all_zero ||
-         !symptoms.zero_experts.empty() || symptoms.hole || !symptoms.twin_experts.empty();
+  return symptoms.bad_scales || symptoms.nonfinite || symptoms.burst || symptoms.leftovers ||
+         symptoms.negatives || symptoms.dead_scales || !symptoms.zero_experts.empty() ||
+         symptoms.hole || !symptoms.twin_experts.empty();
 }
 
 Symptoms NoSymptoms(const Tensor& tensor) {
@@ -67,71 +45,85 @@ Symptoms NoSymptoms(const Tensor& tensor) {
 }
 
 void ExamineSizes(const Examination& done, Symptoms& symptoms) {
+  const ValueSurvey& survey = done.values;
+  const TensorRole role = survey.profile().role;
+  const DType dtype = done.tensor.dtype();
+  if (role == TensorRole::kMask || role == TensorRole::kComputed || role == TensorRole::kExtra) {
+    return;
+  }
   // Integers hold packed codes, and the narrow floats are scaled to fill their range.
-  const DTypeInfo& info = Info(done.tensor.dtype());
-  if (info.kind == DTypeKind::kInteger) return;
-  if (info.kind == DTypeKind::kFloat && info.block_bytes <= info.block_values) return;
-  symptoms.burst = FindBurst(done.tensor, done.values.profile(), done.values.peaks());
+  if (Info(dtype).kind == DTypeKind::kInteger || IsNarrowFloat(dtype)) return;
+  if (!survey.mask_like()) {
+    symptoms.burst = FindBurst(done.tensor, survey.profile(), survey.peaks());
+  }
+  if (role == TensorRole::kState || done.is_companion || !IsWideFloat(dtype)) return;
+  symptoms.leftovers = FindLeftovers(done.tensor, survey, done.has_addresses);
+  // A burst says where the huge values are, in a tensor that is otherwise sound.
+  if (symptoms.burst && !done.has_addresses) symptoms.leftovers.reset();
 }
 
 }  // namespace
 
-HealthExaminer::HealthExaminer(Checkpoint checkpoint) : checkpoint_(std::move(checkpoint)) {
+HealthExaminer::HealthExaminer(Checkpoint checkpoint)
+    : checkpoint_(std::move(checkpoint)), profiler_(checkpoint_), namesakes_(checkpoint_) {
   RequireTensors(checkpoint_, "LooksHealthy");
-}
-
-Health HealthExaminer::Finish() {
-  if (!has_values_) throw UsageError("LooksHealthy has no values to judge: every tensor is empty");
-  for (auto& twin : twins_.Find(checkpoint_)) SymptomsOf(twin.copy).twin_of = twin.original;
-  for (auto& lost : lost_scales_.Find(checkpoint_)) {
-    SymptomsOf(lost.weight).lost_scales.push_back(lost);
-  }
-  return {std::ssize(DataOf(checkpoint_).entries), std::move(unhealthy_)};
 }
 
 void HealthExaminer::Plan(const PassEntry& entry, Jobs& jobs) {
   const Tensor& tensor = entry.tensor();
-  RequireReadable(tensor);  // What cannot be read cannot be called healthy.
-  if (tensor.size() == 0) return;
-  has_values_ = true;
-
-  TensorProfile profile = ProfileOf(entry.name(), tensor);
-  if (IsMegatronLoraB(checkpoint_, entry.name())) profile.role = TensorRole::kMayBeZero;
-  ScaleFaults scales = ScaleFaults::InBlocks(tensor);
-  const DTypeKind kind = Info(tensor.dtype()).kind;
-  const std::optional<Companion> companion = FindCompanion(checkpoint_, entry.name(), tensor);
-  if (companion) {
-    lost_scales_.AddCompanion(entry.name(), *companion);
-    scales = ScaleFaults::InCompanion(tensor, companion->encoding);
-    if (companion->role != CompanionRole::kScale) profile.role = TensorRole::kComputed;
-  } else if (tensor.dtype() == DType::kNVFP4 ||
-             !ScaleNamesOf(entry.name(), tensor.dtype()).empty()) {
-    profile.is_matrix = tensor.shape().size() >= 2;  // bitsandbytes packs one into [n, 1].
-    if (profile.is_matrix) lost_scales_.AddPayload(entry.name(), tensor.dtype());
-  } else if (kind == DTypeKind::kInteger || kind == DTypeKind::kBool) {
-    return;  // Indices, counters and masks may hold anything.
+  if (IsExtra(DataOf(tensor)) && !DataOf(tensor).bytes) {
+    unread_extras_.push_back(entry.name());
+    return;
   }
-  jobs.Add({tensor},
-           Examination{tensor, companion.has_value(), ValueSurvey(tensor.dtype(), profile),
-                       std::move(scales)},
-           [this, &name = entry.name()](const Examination& done) { Conclude(name, done); });
+  RequireReadable(tensor);  // What cannot be read cannot be called healthy.
+  if (tensor.size() == 0) {
+    if (profiler_.IsPlaceholder(entry.name(), tensor)) {
+      SymptomsOf(entry.name()).is_placeholder = true;
+    }
+    return;
+  }
+  has_values_ = true;
+  std::optional<Examination> examination =
+      PlanExamination(checkpoint_, profiler_, entry.name(), tensor, lost_scales_);
+  if (!examination) return;
+  jobs.Add({tensor}, *std::move(examination),
+           [this, index = entry.index()](const Examination& done) { Conclude(index, done); });
 }
 
-void HealthExaminer::Conclude(const std::string& name, const Examination& done) {
+Health HealthExaminer::Finish() {
+  if (!has_values_ && unhealthy_.empty()) {
+    throw UsageError("LooksHealthy has no values to judge: every tensor is empty");
+  }
+  for (auto& misfit : namesakes_.FindMisfits()) SymptomsOf(misfit.name).misfit = misfit;
+  for (auto& twin : twins_.Find(checkpoint_)) SymptomsOf(twin.copy).twin_of = twin.original;
+  for (auto& lost : lost_scales_.Find(checkpoint_)) {
+    SymptomsOf(lost.weight).lost_scales.push_back(lost);
+  }
+  return {std::ssize(DataOf(checkpoint_).entries), std::move(unhealthy_),
+          std::move(unread_extras_)};
+}
+
+void HealthExaminer::Conclude(std::size_t index, const Examination& done) {
+  const std::string& name = DataOf(checkpoint_).entries[index].name;
   const ValueSurvey& survey = done.values;
+  const TensorProfile& profile = survey.profile();
   Symptoms symptoms = NoSymptoms(done.tensor);
   if (done.scales.count() > 0) {
     symptoms.bad_scales = done.scales;
   } else if (survey.nonfinite().count() > 0 && !AreInfinitiesOfMask(survey)) {
     symptoms.nonfinite = survey.nonfinite();
   }
-  const TensorRole role = survey.profile().role;
-  const bool is_weight = role == TensorRole::kWeight || role == TensorRole::kTable;
-  if (survey.zeros() == survey.profile().values) {
-    symptoms.all_zero = is_weight && survey.profile().is_matrix;
-  } else if (!survey.mask_like()) {
-    if (is_weight || role == TensorRole::kMayBeZero) ExamineSizes(done, symptoms);
-    if (is_weight) ExamineWeight(name, done, symptoms);
+  if (done.negatives && done.negatives->count > 0) symptoms.negatives = done.negatives;
+  if (done.dead_scales) symptoms.dead_scales = done.dead_scales->Find();
+  if (survey.zeros() < profile.values) {
+    ExamineSizes(done, symptoms);
+    if (profile.is_weight() && !survey.mask_like() && !symptoms.dead_scales) {
+      ExamineWeight(name, done, symptoms);
+    }
+  }
+  if (const std::optional<TensorLevels> levels = LevelsOf(name, done);
+      levels && !symptoms.dead_scales && !symptoms.leftovers) {
+    namesakes_.Add(index, *levels);
   }
   if (HasSymptoms(symptoms)) unhealthy_.emplace(name, std::move(symptoms));
 }

@@ -9,7 +9,12 @@
 #include <vector>
 
 #include "checks/health/bursts.h"
+#include "checks/health/dead_scales.h"
+#include "checks/health/leftovers.h"
 #include "checks/health/lost_scales.h"
+#include "checks/health/namesakes.h"
+#include "checks/health/negatives.h"
+#include "checks/health/profile.h"
 #include "checks/health/survey.h"
 #include "checks/health/twins.h"
 #include "checks/health/zero_runs.h"
@@ -28,7 +33,11 @@ struct Symptoms {
   std::optional<ScaleFaults> bad_scales = {};
   std::optional<NonFiniteValues> nonfinite = {};
   std::optional<Burst> burst = {};
-  bool all_zero = false;
+  std::optional<Leftovers> leftovers = {};
+  std::optional<NegativeValues> negatives = {};
+  std::optional<DeadScales> dead_scales = {};
+  bool is_placeholder = false;
+  std::optional<Misfit> misfit = {};
   std::vector<std::int64_t> zero_experts = {};
   std::optional<ZeroRun> hole = {};
   std::vector<Twin<std::int64_t>> twin_experts = {};
@@ -39,6 +48,7 @@ struct Symptoms {
 struct Health {
   std::int64_t tensors = 0;
   std::map<std::string, Symptoms> unhealthy;
+  std::vector<std::string> unread_extras;  // Of a kind that cannot be read, such as a sparse one.
 };
 
 struct Examination;
@@ -52,15 +62,18 @@ class HealthExaminer {
   Health Finish();
 
  private:
-  void Conclude(const std::string& name, const Examination& done);
+  void Conclude(std::size_t index, const Examination& done);
   void ExamineWeight(const std::string& name, const Examination& done, Symptoms& symptoms);
   Symptoms& SymptomsOf(const std::string& name);
 
   Checkpoint checkpoint_;
+  Profiler profiler_;
   bool has_values_ = false;
+  Namesakes namesakes_;
   TwinFinder twins_;
   LostScaleFinder lost_scales_;
   std::map<std::string, Symptoms> unhealthy_;
+  std::vector<std::string> unread_extras_;
 };
 
 }  // namespace ckptest::detail

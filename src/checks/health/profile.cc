@@ -1,12 +1,18 @@
 #include "checks/health/profile.h"
 
 #include <algorithm>
-#include <initializer_list>
+#include <iterator>
 #include <string>
 #include <vector>
 
+#include "checks/health/name_parts.h"
 #include "checks/health/stripe_peaks.h"
+#include "checks/health/zero_starts.h"
 #include "dtypes/dtype_table.h"
+#include "models/experts.h"
+#include "tensor/data.h"
+#include "tensor/extras.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {
@@ -14,55 +20,18 @@ namespace {
 // Each expert costs a few bytes. A stack with more is some other kind of tensor.
 constexpr std::int64_t kMaxStackedExperts = 65536;
 
-bool IsNumberPart(std::string_view part) {
-  return !part.empty() && part.find_first_not_of("0123456789") == std::string_view::npos;
-}
+// A handful of values may be gates, which start at zero.
+constexpr std::int64_t kShortestGain = 8;
 
-std::vector<std::string_view> DottedParts(std::string_view name) {
-  std::vector<std::string_view> parts;
-  for (std::size_t at = 0; at <= name.size();) {
-    const std::size_t end = std::min(name.find_first_of("./", at), name.size());
-    parts.push_back(name.substr(at, end - at));
-    at = end + 1;
-  }
-  return parts;
-}
+struct ParsedName {
+  explicit ParsedName(std::string_view name)
+      : text(name), ending(EndingOfName(name)), whole(name), parameter(ending.parameter) {}
 
-// Text in lower case with a space round each word, so that " pos " is not found in "post_norm".
-class NameWords {
- public:
-  explicit NameWords(std::string_view text = {}) { Append(text); }
-
-  void Append(std::string_view text) {
-    for (const char letter : text) {
-      const char lower = letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
-      words_ += lower >= 'a' && lower <= 'z' ? lower : ' ';
-    }
-    words_ += ' ';
-  }
-
-  bool HasAny(std::initializer_list<std::string_view> phrases) const {
-    return std::any_of(phrases.begin(), phrases.end(), [&](std::string_view phrase) {
-      return words_.find(phrase) != std::string::npos;
-    });
-  }
-
- private:
-  std::string words_ = " ";
+  std::string_view text;
+  NameEnding ending;
+  NameWords whole;
+  NameWords parameter;
 };
-
-// The parts of "model.embed_tokens.weight" that say what it is.
-struct NameEnding {
-  std::string_view module;
-  std::string_view parameter;
-};
-
-NameEnding EndingOfName(std::string_view name) {
-  std::vector<std::string_view> parts = DottedParts(name);
-  std::erase_if(parts, IsNumberPart);
-  parts.insert(parts.begin(), 2, "");
-  return {parts[parts.size() - 2], parts.back()};
-}
 
 bool IsTableName(std::string_view name, const NameEnding& ending) {
   NameWords words(ending.module);
@@ -79,60 +48,127 @@ bool IsTableName(std::string_view name, const NameEnding& ending) {
          std::ranges::find(kHeads, owner) != std::end(kHeads);
 }
 
-TensorRole RoleOfName(std::string_view name, const NameWords& whole) {
-  const NameEnding ending = EndingOfName(name);
-  const NameWords parameter(ending.parameter);
-  if (parameter.HasAny({" mask ", " masks ", " masked bias ", " causal ", " alibi ", " attn bias ",
-                        " attention bias "})) {
+// llama.cpp's importance matrices have these two for each weight.
+bool IsImportanceName(const NameEnding& ending) {
+  return ending.parameter == "in_sum2" ||
+         (ending.parameter == "counts" && ending.module == "weight");
+}
+
+// For state that does not lie as PyTorch's optimizers lay it out.
+bool IsStateName(const ParsedName& name) {
+  return IsImportanceName(name.ending) ||
+         name.whole.HasAny({" optimizer", " optim ", " opt state ", " exp avg ", " square avg ",
+                            " momentum buffer "});
+}
+
+TensorRole RoleOfName(const Checkpoint& checkpoint, const ParsedName& name) {
+  if (name.parameter.HasAny({" mask ", " masks ", " masked bias ", " causal ", " alibi ",
+                             " attn bias ", " attention bias "})) {
     return TensorRole::kMask;
   }
-  if (parameter.HasAny({" running ", " moving ", " cache", " cos ", " sin ", " freq", " rope ",
-                        " rotary ", " coords ", " window ", " filter", " a log "})) {
+  if (name.parameter.HasAny({" running ", " moving ", " cache", " cos ", " sin ", " freq", " rope ",
+                             " rotary ", " coords ", " window ", " filter", " a log "})) {
     return TensorRole::kComputed;
   }
-  if (parameter.HasAny({" bias", " flat param", " grad "}) ||
-      whole.HasAny({" lora b ", " lora up ", " lora embedding a ", " token type ", " optimizer",
-                    " optim ", " opt state ", " exp avg ", " square avg ", " momentum buffer "})) {
+  // GGUF calls even these "weight". A factor of 1e30 leaves a dimension unrotated.
+  if (name.ending.module.starts_with("rope_f")) return TensorRole::kComputed;
+  if (IsStateName(name)) return TensorRole::kState;
+  if (name.parameter.HasAny({" bias", " flat param", " grad "}) ||
+      name.whole.HasAny({" lora b ", " lora up ", " lora embedding a ", " token type "}) ||
+      IsBlankAdapterFactor(checkpoint, name.text)) {
     return TensorRole::kMayBeZero;
   }
-  return IsTableName(name, ending) ? TensorRole::kTable : TensorRole::kWeight;
+  return IsTableName(name.text, name.ending) ? TensorRole::kTable : TensorRole::kWeight;
+}
+
+bool IsWeightParameter(std::string_view parameter) {
+  return parameter.ends_with("weight") || parameter.ends_with("kernel") ||
+         parameter.starts_with("weight_ih") || parameter.starts_with("weight_hh");
+}
+
+// The vectors of LyCORIS's IA3 are called "weight", and stay zero in layers that are not trained.
+bool IsGainName(const ParsedName& name) {
+  return (name.parameter.HasAny({" weight ", " gamma ", " scale ", " g ", "norm "}) ||
+          name.ending.module.starts_with("layer_scale")) &&
+         !name.whole.HasAny({" lycoris ", " lora "});
+}
+
+// A parameter that is only called "var" may well be a variance's logarithm.
+bool IsVarianceName(const ParsedName& name, TensorRole role) {
+  const std::string_view parameter = name.ending.parameter;
+  if (role == TensorRole::kExtra) return false;
+  if (role == TensorRole::kState) {
+    constexpr std::string_view kSquares[] = {
+        "acc_delta", "col_var",        "exp_avg_sq", "exp_avg_sq_col", "exp_avg_sq_row",
+        "in_sum2",   "max_exp_avg_sq", "row_var",    "square_avg",     "variance"};
+    return std::ranges::find(kSquares, parameter) != std::end(kSquares);
+  }
+  if (!name.parameter.HasAny({" var ", " variance "}) || name.parameter.HasAny({" log "})) {
+    return false;
+  }
+  return name.whole.HasAny(
+      {" running ", " moving ", " batch stats ", "batchnorm ", " batch norm ", " bn "});
 }
 
 // Three axes may also be a 1-D convolution, whose last axis is short.
-bool IsStackOfExperts(const Shape& shape, std::int64_t values, const NameWords& name) {
+bool IsStackOfExperts(const Shape& shape, const TensorProfile& profile) {
   if (shape.size() < 3 || shape[0] > kMaxStackedExperts) return false;
-  const std::int64_t each = values / shape[0];
-  if (name.HasAny({" expert", " exps ", " moe "})) return each >= kStripeValues;
+  const std::int64_t each = profile.values / shape[0];
+  if (profile.of_experts) return each >= kStripeValues;
   return shape.size() == 3 && shape[1] > 1 && shape[2] >= 32 && each >= 512;
 }
 
 }  // namespace
 
-bool IsNumberedName(std::string_view name) {
-  return std::ranges::any_of(DottedParts(name), IsNumberPart);
-}
-
-TensorProfile ProfileOf(std::string_view name, const Tensor& tensor) {
-  const NameWords words(name);
+TensorProfile Profiler::ProfileOf(std::string_view name, const Tensor& tensor) const {
+  const ParsedName parsed(name);
   Shape axes = tensor.shape();
   std::erase(axes, 1);
 
   TensorProfile profile;
-  profile.role = RoleOfName(name, words);
-  profile.is_copy = words.HasAny({" ema ", " teacher ", " target ", " shadow ", " master ", " swa ",
-                                  " ref model ", " original module "});
+  if (IsExtra(DataOf(tensor))) {
+    profile.role = TensorRole::kExtra;
+  } else {
+    profile.role =
+        states_.Contain(name, tensor) ? TensorRole::kState : RoleOfName(checkpoint_, parsed);
+  }
+  profile.is_copy = parsed.whole.HasAny({" ema ", " teacher ", " target ", " shadow ", " master ",
+                                         " swa ", " ref model ", " original module "});
   profile.is_matrix = axes.size() >= 2;
   profile.values = tensor.size();
   profile.row_values = profile.is_matrix ? profile.values / axes[0] : profile.values;
+  profile.is_parameter =
+      IsWeightParameter(parsed.ending.parameter) || parsed.ending.parameter.ends_with("bias");
+  profile.is_gain = profile.is_weight() && !profile.is_matrix && profile.values >= kShortestGain &&
+                    IsGainName(parsed);
+  profile.is_variance = IsVarianceName(parsed, profile.role);
+  profile.of_experts = NamesExperts(name);
 
   const DTypeInfo& info = Info(tensor.dtype());
   if (profile.role == TensorRole::kWeight && profile.is_matrix &&
-      IsStackOfExperts(tensor.shape(), profile.values, words) &&
+      IsStackOfExperts(tensor.shape(), profile) &&
       profile.values / tensor.shape()[0] % info.block_values == 0) {
     profile.experts = tensor.shape()[0];
     profile.row_values = axes.back() * info.values_per_element();
   }
   return profile;
+}
+
+bool Profiler::IsPlaceholder(std::string_view name, const Tensor& tensor) const {
+  if (tensor.shape() != Shape{0} || IsExtra(DataOf(tensor)) || states_.Contain(name, tensor)) {
+    return false;
+  }
+  // Some quantised layers keep an empty weight beside the real one.
+  if (name.ends_with("weight")) {
+    const std::string_view module = name.substr(0, name.rfind("weight"));
+    if (checkpoint_.contains(Cat(module, "qweight")) ||
+        checkpoint_.contains(Cat(module, "weight_packed"))) {
+      return false;
+    }
+  }
+  const ParsedName parsed(name);
+  return IsWeightParameter(parsed.ending.parameter) || parsed.ending.parameter.ends_with("_proj") ||
+         parsed.parameter.HasAny({" lora "}) || IsBlankAdapterFactor(checkpoint_, name);
 }
 
 }  // namespace ckptest::detail

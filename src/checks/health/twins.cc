@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "checks/health/name_parts.h"
 #include "measure/tensor_digests.h"
 #include "tensor/data.h"
 

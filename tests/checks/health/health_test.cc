@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <random>
 
 #include "io/file.h"
+#include "patients.h"
 #include "support/testing.h"
 #include "text/text.h"
 
@@ -13,17 +13,6 @@ namespace ckptest::test {
 namespace {
 
 using ::testing::AllOf, ::testing::HasSubstr, ::testing::Not;
-
-Checkpoint Just(const std::string& name, const Tensor& tensor) {
-  return Checkpoint({{name, tensor}});
-}
-
-// The tensor with `value` at `count` positions from `first` on.
-Tensor Filled(const Tensor& tensor, std::int64_t first, std::int64_t count, double value) {
-  std::vector<double> values = Values(tensor);
-  std::fill_n(values.begin() + first, count, value);
-  return Tensor(tensor.shape(), values).Cast(tensor.dtype());
-}
 
 template <class Formula>
 Tensor MatrixOf(std::int64_t rows, std::int64_t columns, const Formula& formula) {
@@ -33,17 +22,6 @@ Tensor MatrixOf(std::int64_t rows, std::int64_t columns, const Formula& formula)
     values.push_back(static_cast<float>(formula(row, i % columns)));
   }
   return Tensor::From({rows, columns}, values);
-}
-
-std::vector<std::byte> RandomBytes(std::size_t count, std::uint32_t seed) {
-  std::mt19937 random(seed);
-  std::vector<std::byte> bytes(count);
-  for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
-  return bytes;
-}
-
-std::string Complaint(const Checkpoint& checkpoint) {
-  return Rejection(checkpoint, LooksHealthy());
 }
 
 class HealthOfFloats : public ::testing::TestWithParam<DType> {

@@ -1,4 +1,4 @@
-"""Writes tests/data/locks, tests/data/health and examples/release_gate/data.
+"""Writes tests/data/locks and examples/release_gate/data.
 
 The locks come from a NumPy implementation of the format in docs/locks.md, which shares no code with
 the library. tests/data/locks/v1.lock.json stands for the locks that users have committed: if the
@@ -233,16 +233,9 @@ def release(folder: Path) -> None:
     write_lock(folder / "model.lock.json", {name: stored(w) for name, w in weights.items()})
 
 
-def shared_layers(folder: Path) -> None:
-    weight = torch.randn(16, 16)
-    layers = {"layers.0.weight": weight, "layers.1.weight": weight, "copied.weight": weight.clone()}
-    torch.save(layers, folder / "shared_layers.pt")
-
-
 def main() -> None:
     for write, folder in (
         (version_1, "tests/data/locks"),
-        (shared_layers, "tests/data/health"),
         (release, "examples/release_gate/data"),
     ):
         torch.manual_seed(0)
