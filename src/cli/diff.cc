@@ -36,9 +36,8 @@ bool HasBound(const Tolerance& tolerance) {
   return tolerance.relerr || tolerance.cos || tolerance.max_abs;
 }
 
-std::shared_ptr<const JudgedComparison> CompareOnce(const Checkpoint& reference,
-                                                    const Checkpoint& actual,
-                                                    const Tolerance& tolerance) {
+ComparisonInspection CompareOnce(const Checkpoint& reference, const Checkpoint& actual,
+                                 const Tolerance& tolerance) {
   const auto bytes_shared = [](const Checkpoint& side, const Checkpoint& other) {
     return BytesOfOnePass(KeepIf(side, [&](auto& entry) { return other.contains(entry.name); }));
   };
@@ -49,7 +48,7 @@ std::shared_ptr<const JudgedComparison> CompareOnce(const Checkpoint& reference,
                                   is_near ? ForEveryTensor(tolerance) : ToleranceFor(),
                                   Figures::kAll);
   Judge(inspection, actual);
-  return inspection.judged();
+  return inspection;
 }
 
 std::vector<DiffRow> RowsWorstFirst(const JudgedComparison& judged) {
@@ -95,12 +94,15 @@ void ExplainWorst(const JudgedComparison& judged, Diff& diff) {
 }
 
 Diff MakeDiff(const Checkpoint& reference, const Checkpoint& actual, const Tolerance& tolerance) {
-  const std::shared_ptr<const JudgedComparison> judged = CompareOnce(reference, actual, tolerance);
+  const ComparisonInspection inspection = CompareOnce(reference, actual, tolerance);
+  const std::shared_ptr<const JudgedComparison>& judged = inspection.judged();
   Diff diff = {reference, actual};
   diff.outcome = judged->failing == 0 ? Outcome::kHolds : Outcome::kViolated;
   diff.verdict = judged->Headline();
   diff.demand =
       HasBound(tolerance) ? ToleranceText(tolerance) : "with no bound, only identical ones pass";
+  diff.extras = inspection.ExtrasText();
+  diff.names = judged->Names();
   diff.rows = RowsWorstFirst(*judged);
   diff.worst = ChooseWorst(diff.rows);
   diff.pooled = PooledSums(judged->tensors).distance();

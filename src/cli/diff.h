@@ -13,6 +13,7 @@
 #include "ckptest/tolerance.h"
 #include "cli/command.h"
 #include "measure/comparison.h"
+#include "text/name_fixes.h"
 
 namespace ckptest::detail::cli {
 
@@ -42,9 +43,11 @@ struct Diff {
   Checkpoint reference;
   Checkpoint actual;
   Outcome outcome = Outcome::kHolds;
-  std::string verdict = {};             // "3 of 8 tensors fail"
-  std::string demand = {};              // "each tensor: relerr <= 0.1"
-  std::string advice = {};              // A line with the flags that would pair more names.
+  std::string verdict = {};  // "3 of 8 tensors fail"
+  std::string demand = {};   // "each tensor: relerr <= 0.1"
+  std::string advice = {};   // A line with the flags that would pair more names.
+  std::string extras = {};   // Those that were left out, to follow the verdict.
+  PairedNames names = {};
   std::vector<DiffRow> rows = {};       // Every name of either side, worst first.
   std::vector<std::size_t> worst = {};  // The rows that the terminal shows.
   Distance pooled = {};                 // All comparable tensors, taken as one vector.

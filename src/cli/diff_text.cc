@@ -9,7 +9,6 @@
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "text/findings.h"
-#include "text/name_fixes.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
@@ -38,11 +37,8 @@ std::string DiffHeadText(const Diff& diff) {
 
 std::string OneSidedNamesText(const Diff& diff) {
   if (diff.Count(Relation::kMissing) + diff.Count(Relation::kUnexpected) == 0) return "";
-  const PairedNames names = PairNames(diff.actual.names(), diff.reference.names());
-  return Cat(
-      '\n', Paint(Ink::kBold, "On one side only"),
-      ListMissingAndUnexpected(names.missing, names.unexpected, Voice::kCommand, names.shared, 0),
-      diff.advice, '\n');
+  return Cat('\n', Paint(Ink::kBold, "On one side only"),
+             ListMissingAndUnexpected(diff.names, Voice::kCommand, 0), diff.advice, '\n');
 }
 
 void AddDiffRow(const DiffRow& row, bool mark_failures, Table& table) {
@@ -84,7 +80,7 @@ std::string WorstTensorsText(const Diff& diff) {
 
 std::string DiffText(const Diff& diff) {
   return Cat(DiffHeadText(diff), OneSidedNamesText(diff), WorstTensorsText(diff), '\n',
-             VerdictLine(diff.outcome, Cat(diff.verdict, " (", diff.demand, ")")));
+             VerdictLine(diff.outcome, Cat(diff.verdict, " (", diff.demand, ")", diff.extras)));
 }
 
 }  // namespace ckptest::detail::cli

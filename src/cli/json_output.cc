@@ -210,7 +210,7 @@ std::string DiffJson(const Diff& diff) {
     any_comparable |= row.tensor.comparable();
   }
   return JsonText({{"outcome", OutcomeKey(diff.outcome)},
-                   {"message", diff.verdict},
+                   {"message", diff.verdict + diff.extras},
                    {"reference", CheckpointJson(diff.reference)},
                    {"actual", CheckpointJson(diff.actual)},
                    {"counts", std::move(counts)},

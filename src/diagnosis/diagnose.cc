@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include "diagnosis/causes.h"
+#include "io/float_environment.h"
 #include "io/read_watch.h"
 
 namespace ckptest {
@@ -43,6 +44,7 @@ std::string_view Name(Cause cause) {
 std::ostream& operator<<(std::ostream& out, Cause cause) { return out << Name(cause); }
 
 Diagnosis Diagnose(const Checkpoint& actual, const Checkpoint& reference, std::string_view name) {
+  const detail::DefaultFloatEnvironment environment;
   return detail::DiagnoseSuspect({.actual = actual.at(name),
                                   .reference = reference.at(name),
                                   .all_actual = actual,

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "formats/json_text.h"
+#include "io/float_environment.h"
 #include "tensor/data.h"
 
 namespace ckptest {
@@ -9,6 +10,7 @@ namespace ckptest {
 nlohmann::json ReadJson(const Path& path) { return detail::ReadJsonFile(path); }
 
 nlohmann::json Metadata(const Checkpoint& checkpoint) {
+  const detail::DefaultFloatEnvironment environment;
   const auto& artifacts = detail::DataOf(checkpoint).artifacts;
   if (artifacts.empty()) {
     throw UsageError("Metadata needs a checkpoint that was opened from a file");

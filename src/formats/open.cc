@@ -11,6 +11,7 @@
 #include "formats/non_checkpoints.h"
 #include "formats/shards/directory.h"
 #include "formats/shards/ranks.h"
+#include "io/float_environment.h"
 #include "io/read_watch.h"
 #include "io/store.h"
 #include "text/text.h"
@@ -53,6 +54,7 @@ Index ReadAnyPath(const Path& path, const OpenOptions& options) {
 Checkpoint Checkpoint::Open(const Path& path) { return Open(path, OpenOptions{}); }
 
 Checkpoint Checkpoint::Open(const Path& path, const OpenOptions& options) {
+  const detail::DefaultFloatEnvironment environment;
   detail::RequireUsableLimits(options);
   try {
     detail::Index index = detail::WatchingReads([&] { return detail::ReadAnyPath(path, options); });

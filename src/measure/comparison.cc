@@ -12,6 +12,7 @@
 #include "measure/pair_tally.h"
 #include "measure/trip_check.h"
 #include "tensor/data.h"
+#include "tensor/extras.h"
 #include "tensor/scan.h"
 #include "text/errors.h"
 #include "text/names.h"
@@ -68,20 +69,29 @@ Comparer::Comparer(const Checkpoint& actual, Checkpoint reference, CompareOption
   const std::vector<CheckpointEntry>& left = DataOf(actual).entries;
   const std::vector<CheckpointEntry>& right = DataOf(reference_).entries;
   results_.reserve(std::max(left.size(), right.size()));
+  const bool forgives_extras = !SaveSameExtras(actual, reference_);
+  const auto is_extra = [](const CheckpointEntry& entry) { return IsExtra(entry); };
+  const bool skips_extras = options_.skip_extras && !std::ranges::all_of(left, is_extra);
+  bool shares_a_name = false;
   auto a = left.begin();
   auto r = right.begin();
   while (a != left.end() || r != right.end()) {
     const int order = a == left.end() ? 1 : r == right.end() ? -1 : a->name.compare(r->name);
-    if (order <= 0) pairings_.push_back({results_.size(), order == 0 ? &*r : nullptr});
-    if (order == 0) {
-      results_.emplace_back().name = a++->name;
-      ++r;
+    const CheckpointEntry& entry = order <= 0 ? *a++ : *r;
+    const CheckpointEntry* other = order >= 0 ? &*r++ : nullptr;
+    const bool is_left_out = IsExtra(entry) && (order == 0 ? skips_extras : forgives_extras);
+    if (order <= 0) pairings_.push_back({results_.size(), is_left_out ? nullptr : other});
+    if (is_left_out) {
+      uncompared_extras_.push_back(entry.name);
+    } else if (order == 0) {
+      results_.emplace_back().name = entry.name;
+      shares_a_name = true;
     } else {
-      results_.push_back(order < 0 ? OnOneSideOnly(*a++, Relation::kUnexpected)
-                                   : OnOneSideOnly(*r++, Relation::kMissing));
+      results_.push_back(
+          OnOneSideOnly(entry, order < 0 ? Relation::kUnexpected : Relation::kMissing));
     }
   }
-  if (results_.size() < left.size() + right.size()) return;
+  if (shares_a_name) return;
   ThrowUsageError([&](Voice voice) {
     return "nothing can be compared: " + NoCommonName(actual.names(), reference_.names(), voice);
   });

@@ -54,6 +54,7 @@ struct CompareOptions {
   bool detect_casts = true;
   // Looks for tensors that are only the reference, rounded through BF16 or F16.
   bool detect_trips = false;
+  bool skip_extras = false;  // Even those that both sides have, unless there is nothing else.
 };
 
 // A comparison's part in a pass over `actual`.
@@ -67,16 +68,20 @@ class Comparer {
   // After the pass: every name of either side, in name order.
   std::vector<ComparedTensor> Take() { return std::move(results_); }
 
+  // Those are the names but for these. See tensor/extras.h.
+  const std::vector<std::string>& uncompared_extras() const { return uncompared_extras_; }
+
  private:
   struct Pairing {
     std::size_t result;
-    const CheckpointEntry* reference;  // Null if it has no such tensor.
+    const CheckpointEntry* reference;  // Null if the tensor is not compared.
   };
 
   Checkpoint reference_;
   CompareOptions options_;
   std::vector<Pairing> pairings_;  // One for each tensor of `actual`.
   std::vector<ComparedTensor> results_;
+  std::vector<std::string> uncompared_extras_;
 };
 
 // The same in a pass of its own.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "io/float_environment.h"
 #include "measure/value_kernels.h"
 #include "tensor/data.h"
 #include "tensor/pieces.h"
@@ -71,10 +72,12 @@ std::vector<ValueStats> StatsOfEach(const Checkpoint& checkpoint) {
 }  // namespace detail
 
 Summary Summarize(const Tensor& tensor) {
+  const detail::DefaultFloatEnvironment environment;
   return detail::ScanOne({tensor}, detail::ValueStats{tensor.dtype()}).summary();
 }
 
 Summary Summarize(const Checkpoint& checkpoint) {
+  const detail::DefaultFloatEnvironment environment;
   detail::RequireTensors(checkpoint, "Summarize");
   detail::ValueStats total;
   for (const detail::ValueStats& stats : detail::StatsOfEach(checkpoint)) total.Merge(stats);

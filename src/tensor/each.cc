@@ -16,16 +16,9 @@ void RequireSameNames(std::string_view what, const std::vector<Checkpoint>& oper
   const std::vector<std::string> wanted = operands[0].names();
   const std::vector<std::string> found = operands[index].names();
   if (wanted == found) return;
-  std::vector<std::string> only_first;
-  std::vector<std::string> only_other;
-  std::set_difference(wanted.begin(), wanted.end(), found.begin(), found.end(),
-                      std::back_inserter(only_first));
-  std::set_difference(found.begin(), found.end(), wanted.begin(), wanted.end(),
-                      std::back_inserter(only_other));
-  throw UsageError(
-      Cat(what, " needs operands with the same names, and operand ", index + 1,
-          " differs from the first, taken as the reference",
-          ListMissingAndUnexpected(std::move(only_first), std::move(only_other), Voice::kCpp)));
+  throw UsageError(Cat(what, " needs operands with the same names, and operand ", index + 1,
+                       " differs from the first, taken as the reference",
+                       ListMissingAndUnexpected(PairNames(found, wanted), Voice::kCpp)));
 }
 
 void NoteShapeClash(const std::string& name, const std::vector<Tensor>& tensors,

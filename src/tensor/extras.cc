@@ -30,34 +30,16 @@ bool IsExtra(const TensorData& tensor) { return tensor.origin && tensor.origin->
 
 bool IsExtra(const CheckpointEntry& entry) { return !entry.make && IsExtra(DataOf(entry.tensor)); }
 
-Checkpoint DropExtras(const Checkpoint& checkpoint,
-                      const std::function<bool(const std::string& name)>& wanted,
-                      std::vector<std::string>& left_out) {
+Checkpoint WithoutExtras(const Checkpoint& checkpoint) {
   if (!HasExtras(checkpoint)) return checkpoint;
-  CheckpointData kept = {{}, DataOf(checkpoint).artifacts};
-  std::vector<std::string> dropped;
-  for (const CheckpointEntry& entry : DataOf(checkpoint).entries) {
-    if (IsExtra(entry) && !wanted(entry.name)) {
-      dropped.push_back(entry.name);
-    } else {
-      kept.entries.push_back(entry);
-    }
-  }
-  if (kept.entries.empty() || dropped.empty()) return checkpoint;
-  left_out.insert(left_out.end(), dropped.begin(), dropped.end());
-  return MakeCheckpoint(std::move(kept));
+  CheckpointData kept = {DataOf(checkpoint).entries, DataOf(checkpoint).artifacts};
+  std::erase_if(kept.entries, [](const CheckpointEntry& entry) { return IsExtra(entry); });
+  return kept.entries.empty() ? checkpoint : MakeCheckpoint(std::move(kept));
 }
 
-PairedExtras PairExtras(const Checkpoint& actual, const Checkpoint& reference) {
-  PairedExtras sides = {actual, reference, {}};
-  if (!HasExtras(actual) && !HasExtras(reference)) return sides;
+bool SaveSameExtras(const Checkpoint& actual, const Checkpoint& reference) {
   const std::optional<Format> format = FormatOfWholeModule(actual);
-  if (format && format == FormatOfWholeModule(reference)) return sides;
-  sides.actual = DropExtras(
-      actual, [&](const std::string& name) { return reference.contains(name); }, sides.left_out);
-  sides.reference = DropExtras(
-      reference, [&](const std::string& name) { return actual.contains(name); }, sides.left_out);
-  return sides;
+  return format && format == FormatOfWholeModule(reference);
 }
 
 std::string UncomparedExtrasText(const std::vector<std::string>& names) {

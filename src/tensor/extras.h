@@ -1,12 +1,8 @@
 // An extra is a tensor that a PyTorch file holds and a state dict would not: a module's plain
 // attribute, a non-persistent buffer, a traced constant. It is listed like any other, and compared
-// if both sides have it. But a state dict is not wrong to lack it:
-//
-//   const PairedExtras sides = PairExtras(actual, reference);
-//   return Holds(Compare(sides.actual, sides.reference) + UncomparedExtrasText(sides.left_out));
+// if both sides have it. But a state dict is not wrong to lack it.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -18,21 +14,11 @@ namespace ckptest::detail {
 bool IsExtra(const TensorData& tensor);
 bool IsExtra(const CheckpointEntry& entry);
 
-// Drops the extras that are not `wanted`, and adds their names to `left_out`. If that would leave
-// no tensor, it drops none.
-Checkpoint DropExtras(const Checkpoint& checkpoint,
-                      const std::function<bool(const std::string& name)>& wanted,
-                      std::vector<std::string>& left_out);
+// If that would leave no tensor, it drops none.
+Checkpoint WithoutExtras(const Checkpoint& checkpoint);
 
-struct PairedExtras {
-  Checkpoint actual;
-  Checkpoint reference;
-  std::vector<std::string> left_out;
-};
-
-// Drops the extras that only one side has, unless both are whole modules in one format: then either
-// would have saved them.
-PairedExtras PairExtras(const Checkpoint& actual, const Checkpoint& reference);
+// Whether both are whole modules in one format, so that either would have saved the other's extras.
+bool SaveSameExtras(const Checkpoint& actual, const Checkpoint& reference);
 
 // " (not compared, since no state dict has it: mask)", or nothing if there are no names.
 std::string UncomparedExtrasText(const std::vector<std::string>& names);

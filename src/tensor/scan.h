@@ -127,24 +127,6 @@ struct Jobs {
 // the calling thread, in order of i, a bounded batch at a time; both may scan other tensors.
 void RunJobs(std::size_t count, const std::function<void(std::size_t, Jobs&)>& plan);
 
-template <class Accumulator>
-struct ScanJob {
-  std::vector<Tensor> inputs;
-  Accumulator accumulator;
-};
-
-template <class Accumulator>
-void Scan(std::size_t count,
-          const std::function<std::optional<ScanJob<Accumulator>>(std::size_t)>& plan,
-          const std::function<void(std::size_t, Accumulator&)>& finish) {
-  RunJobs(count, [&](std::size_t i, Jobs& jobs) {
-    if (auto job = plan(i)) {
-      jobs.Add(std::move(job->inputs), std::move(job->accumulator),
-               [&finish, i](Accumulator& total) { finish(i, total); });
-    }
-  });
-}
-
 // One accumulator for each tensor, in name order. `start` makes it from the tensor.
 template <class Accumulator>
 std::vector<Accumulator> ScanEach(const Checkpoint& checkpoint,

@@ -168,9 +168,8 @@ std::string ListNames(std::string_view label, std::span<const std::string> names
   return text;
 }
 
-std::string ListMissingAndUnexpected(std::vector<std::string> missing,
-                                     std::vector<std::string> unexpected, Voice voice,
-                                     std::span<const std::string> shared, int depth) {
+std::string ListMissingAndUnexpected(PairedNames names, Voice voice, int depth) {
+  auto& [unexpected, missing, shared] = names;
   std::string advice;
   if (const std::optional<NameFix> fix = FindNameFix(unexpected, missing, shared)) {
     advice = Line(NameFixText(*fix, voice), depth);

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "text/name_fixes.h"
 #include "text/voice.h"
 
 namespace ckptest::detail {
@@ -35,10 +36,8 @@ std::string ListFindings(std::span<const Finding> findings, const ListStyle& sty
 std::string ListNames(std::string_view label, std::span<const std::string> names, int depth = 1);
 
 // Lists both, but gives a NameFix once instead of the names that it explains. The fix is tried on
-// `shared` too, the names that both sides have.
-std::string ListMissingAndUnexpected(std::vector<std::string> missing,
-                                     std::vector<std::string> unexpected, Voice voice,
-                                     std::span<const std::string> shared = {}, int depth = 1);
+// the shared names too.
+std::string ListMissingAndUnexpected(PairedNames names, Voice voice, int depth = 1);
 
 std::string Line(std::string_view text, int depth = 1);
 

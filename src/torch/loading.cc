@@ -2,7 +2,6 @@
 
 #include <cstring>
 #include <limits>
-#include <memory>
 #include <sstream>
 #include <utility>
 
@@ -30,13 +29,7 @@ struct ChunkSink {
 }  // namespace
 
 CheckpointMatcher LoadsStrictlyInto(ModuleSchema module, LoadOptions options) {
-  const std::string target = LoadTargetText(module, options);
-  return MakeMatcher<Checkpoint>(
-      "loads strictly " + target, "does not load strictly " + target,
-      [module = std::move(module), options = std::move(options)](const Checkpoint& checkpoint) {
-        const auto load = std::make_shared<StrictLoad>(RehearseLoad(checkpoint, module, options));
-        return Verdict{load->succeeds(), [load](Voice) { return ExplainLoad(*load); }};
-      });
+  return MatcherOf(StrictLoadCheck(std::move(module), std::move(options)));
 }
 
 std::vector<std::size_t> RequireStrictLoad(const Checkpoint& checkpoint, const ModuleSchema& module,

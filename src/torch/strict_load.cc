@@ -16,6 +16,7 @@
 #include "text/text.h"
 #include "torch/conversion.h"
 #include "torch/plain_entries.h"
+#include "torch/strict_report.h"
 
 namespace ckptest::detail {
 namespace {
@@ -60,17 +61,37 @@ Tensor InMemoryOrder(const Tensor& tensor, const Slot& slot) {
   return shaped.Permuted(slot.memory_order);
 }
 
-class Rehearsal {
+class Rehearsal final : public Inspection {
  public:
   Rehearsal(const Checkpoint& checkpoint, const ModuleSchema& module, const LoadOptions& options)
-      : checkpoint_(checkpoint), slots_(module.slots), options_(options) {
+      : checkpoint_(WithoutExtras(checkpoint)), slots_(module.slots), options_(options) {
+    RequireTensors(checkpoint, "A strict load");
     for (std::size_t i = 0; i < slots_.size(); ++i) {
       if (!IsIgnored(slots_[i].name)) wanted_.emplace(slots_[i].name, i);
     }
   }
 
-  StrictLoad Run() && {
-    ReadTensors();
+  void Plan(const PassEntry& entry, Jobs& jobs) override {
+    const std::string& name = entry.name();
+    if (IsIgnored(name) || !checkpoint_.contains(name)) return;
+    const Tensor& tensor = entry.tensor();
+    NoticeOrigin(name, tensor);
+    const auto found = wanted_.find(name);
+    if (found == wanted_.end()) {
+      result_.unexpected.push_back({name, tensor.shape()});
+      return;
+    }
+    const Slot& slot = slots_[found->second];
+    result_.shared.push_back({name, slot.shape});
+    if (std::optional<std::string> misfit = KindMisfit(tensor, slot)) {
+      result_.misfits.push_back({name, std::move(*misfit), kWrongKind});
+      return;
+    }
+    jobs.Add({tensor}, ConversionLosses{tensor.dtype(), slot.dtype},
+             [this, &name](const ConversionLosses& losses) { Finish(name, losses); });
+  }
+
+  Verdict Conclude() override {
     if (wanted_.empty() && result_.unexpected.empty()) {
       throw UsageError("LoadOptions::ignore leaves no tensor to load");
     }
@@ -82,38 +103,15 @@ class Rehearsal {
         result_.unexpected_plain.push_back(name);
       }
     }
-    return std::move(result_);
+    return {result_.succeeds(), [load = result_](Voice) { return ExplainLoad(load); }};
   }
+
+  const StrictLoad& result() const { return result_; }
 
  private:
   bool IsIgnored(const std::string& name) const {
     return std::ranges::any_of(options_.ignore,
                                [&](const std::string& glob) { return GlobMatches(glob, name); });
-  }
-
-  void ReadTensors() {
-    const std::vector<CheckpointEntry>& entries = DataOf(checkpoint_).entries;
-    Scan<ConversionLosses>(
-        entries.size(), [&](std::size_t i) { return Plan(entries[i]); },
-        [&](std::size_t i, ConversionLosses& losses) { Finish(entries[i].name, losses); });
-  }
-
-  std::optional<ScanJob<ConversionLosses>> Plan(const CheckpointEntry& entry) {
-    if (IsIgnored(entry.name)) return std::nullopt;
-    const Tensor tensor = entry.Resolve();
-    NoticeOrigin(entry.name, tensor);
-    const auto found = wanted_.find(entry.name);
-    if (found == wanted_.end()) {
-      result_.unexpected.push_back({entry.name, tensor.shape()});
-      return std::nullopt;
-    }
-    const Slot& slot = slots_[found->second];
-    result_.shared.push_back({entry.name, slot.shape});
-    if (std::optional<std::string> misfit = KindMisfit(tensor, slot)) {
-      result_.misfits.push_back({entry.name, std::move(*misfit), kWrongKind});
-      return std::nullopt;
-    }
-    return ScanJob<ConversionLosses>{{tensor}, {tensor.dtype(), slot.dtype}};
   }
 
   void NoticeOrigin(const std::string& name, const Tensor& tensor) {
@@ -128,7 +126,7 @@ class Rehearsal {
                            " is unsupported: it is sparse, quantised or of an unknown dtype"));
     }
     if (auto misfit = NotDenseMisfit(tensor)) return misfit;
-    BytesOf(tensor);  // Throws if it is unsupported, when even its shape may be unknown.
+    RequireReadable(tensor);  // If it is not, even its shape may be unknown.
     if (auto misfit = ShapeMisfit(tensor.shape(), slot.shape)) return misfit;
     if (options_.exact_dtypes && tensor.dtype() != slot.dtype) {
       return Cat("is ", Name(tensor.dtype()), ", the module's is ", Name(slot.dtype),
@@ -209,9 +207,9 @@ class Rehearsal {
                slots_, [&](const Slot& slot) { return slot.name == layer + "running_mean"; });
   }
 
-  const Checkpoint& checkpoint_;
-  const std::vector<Slot>& slots_;
-  const LoadOptions& options_;
+  const Checkpoint checkpoint_;  // Python loads a saved module's state_dict(), which has no extras.
+  const std::vector<Slot> slots_;
+  const LoadOptions options_;
   std::map<std::string, std::size_t> wanted_;  // The slots that are not ignored.
   std::set<std::string> versioned_modules_;
   PlainEntries plain_;
@@ -222,12 +220,15 @@ class Rehearsal {
 
 StrictLoad RehearseLoad(const Checkpoint& checkpoint, const ModuleSchema& module,
                         const LoadOptions& options) {
-  RequireTensors(checkpoint, "A strict load");
-  // Python loads a saved module's state_dict(), which has no extras.
-  std::vector<std::string> extras;
-  const Checkpoint state = DropExtras(
-      checkpoint, [](const std::string&) { return false; }, extras);
-  return Rehearsal(state, module, options).Run();
+  Rehearsal rehearsal(checkpoint, module, options);
+  Judge(rehearsal, checkpoint);
+  return rehearsal.result();
+}
+
+Check StrictLoadCheck(ModuleSchema module, LoadOptions options) {
+  const std::string target = LoadTargetText(module, options);
+  return {"LoadsStrictly", "loads strictly " + target, "does not load strictly " + target,
+          Starting<Rehearsal>(std::move(module), std::move(options))};
 }
 
 }  // namespace ckptest::detail

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "checks/check.h"
 #include "ckptest/checkpoint.h"
 #include "ckptest/torch.h"
 #include "text/findings.h"
@@ -38,5 +39,7 @@ struct StrictLoad {
 // is nothing to check, and ArtifactError if a tensor cannot be read.
 StrictLoad RehearseLoad(const Checkpoint& checkpoint, const ModuleSchema& module,
                         const LoadOptions& options);
+
+Check StrictLoadCheck(ModuleSchema module, LoadOptions options);
 
 }  // namespace ckptest::detail

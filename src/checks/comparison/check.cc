@@ -7,6 +7,7 @@
 #include "checks/comparison/pair_text.h"
 #include "dtypes/type_text.h"
 #include "tensor/data.h"
+#include "tensor/extras.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -18,7 +19,8 @@ CompareOptions OptionsFor(Demand demand, const ToleranceFor& tolerance_for, Figu
   return {.tolerance_for = tolerance_for,
           .skip_identical = demand != Demand::kNear,
           .detect_casts = demand != Demand::kNear,
-          .detect_trips = demand == Demand::kChanged};
+          .detect_trips = demand == Demand::kChanged,
+          .skip_extras = demand == Demand::kChanged};
 }
 
 Check ComparisonWords(Demand demand, std::string_view changed_from, std::string_view target,
@@ -103,7 +105,12 @@ Verdict ComparisonInspection::Conclude() {
     throw UsageError("the comparison has nothing to check: every tensor is empty");
   }
   return Holds(Where(judged_->Headline() +
-                     (demand_ == Demand::kNear ? FurthestText(judged_->tensors) : "")));
+                     (demand_ == Demand::kNear ? FurthestText(judged_->tensors) : "") +
+                     ExtrasText()));
+}
+
+std::string ComparisonInspection::ExtrasText() const {
+  return UncomparedExtrasText(comparer_.uncompared_extras());
 }
 
 std::string ReferenceText(const Checkpoint& checkpoint) {

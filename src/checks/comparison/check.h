@@ -35,6 +35,8 @@ class ComparisonInspection final : public Inspection {
   // Once it has concluded.
   const std::shared_ptr<const JudgedComparison>& judged() const { return judged_; }
 
+  std::string ExtrasText() const;  // To follow a headline. Empty if none was left out.
+
  private:
   Demand demand_;
   Checkpoint actual_;

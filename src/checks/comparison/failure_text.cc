@@ -93,24 +93,18 @@ class FailureList {
   FailureList(const JudgedComparison& judged, Voice voice) : judged_(judged), voice_(voice) {}
 
   std::string Text() const {
-    std::vector<std::string> missing;
-    std::vector<std::string> unexpected;
     Offenders misshapen;
     Offenders distant;
     for (std::size_t i = 0; i < judged_.tensors.size(); ++i) {
       const ComparedTensor& tensor = judged_.tensors[i];
-      if (tensor.relation == Relation::kMissing) {
-        missing.push_back(tensor.name);
-      } else if (tensor.relation == Relation::kUnexpected) {
-        unexpected.push_back(tensor.name);
-      } else if (tensor.relation == Relation::kShapeMismatch) {
+      if (tensor.relation == Relation::kShapeMismatch) {
         misshapen.Add(tensor, ShapesText(tensor.actual, tensor.reference), 0);
-      } else if (judged_.fails[i] && tensor.tolerance.over != Over::kAll) {
+      } else if (tensor.comparable() && judged_.fails[i] && tensor.tolerance.over != Over::kAll) {
         distant.Add(tensor, OffenceLine(tensor), judged_.SeverityOf(tensor));
       }
     }
     const std::vector<Pool>& pools = judged_.pools;
-    std::string text = ListMissingAndUnexpected(std::move(missing), std::move(unexpected), voice_);
+    std::string text = ListMissingAndUnexpected(judged_.Names(), voice_);
     if (judged_.demand == Demand::kChanged) text += StaleShardLine(judged_);
     const bool is_last = distant.tensors.empty() && pools.empty();
     text += List(misshapen, is_last ? LinesLeft(text) : kShortListLines);

@@ -43,6 +43,17 @@ double JudgedComparison::SeverityOf(const ComparedTensor& tensor) const {
   return demand == Demand::kNear ? Excess(distance, tensor.tolerance) : distance.relerr;
 }
 
+PairedNames JudgedComparison::Names() const {
+  PairedNames names;
+  for (const ComparedTensor& tensor : tensors) {
+    (tensor.relation == Relation::kMissing      ? names.missing
+     : tensor.relation == Relation::kUnexpected ? names.unexpected
+                                                : names.shared)
+        .push_back(tensor.name);
+  }
+  return names;
+}
+
 std::string JudgedComparison::Headline() const {
   if (failing > 0) return FailureHeadline(failing, tensors.size());
   const bool is_one = tensors.size() == 1;

@@ -8,6 +8,7 @@
 #include "ckptest/checkpoint.h"
 #include "measure/bounds.h"
 #include "measure/comparison.h"
+#include "text/name_fixes.h"
 
 namespace ckptest::detail {
 
@@ -28,6 +29,8 @@ struct JudgedComparison {
 
   // Of a comparable tensor. The higher, the worse; never NaN.
   double SeverityOf(const ComparedTensor& tensor) const;
+
+  PairedNames Names() const;
 
   // "3 of 8 tensors fail", "all 8 tensors are near"
   std::string Headline() const;

@@ -12,8 +12,10 @@
 #include "measure/bounds.h"
 #include "measure/tensor_digests.h"
 #include "tensor/data.h"
+#include "tensor/extras.h"
 #include "text/errors.h"
 #include "text/findings.h"
+#include "text/name_fixes.h"
 #include "text/names.h"
 #include "text/text.h"
 
@@ -24,19 +26,18 @@ namespace {
 class LockPairing {
  public:
   LockPairing(std::string_view what, const Checkpoint& subject, const Lock& locked)
-      : actual(subject), lock(locked) {
+      : actual(subject), lock(locked), names_(PairNames(actual.names(), DataOf(lock).names)) {
     RequireTensors(actual, what);
-    for (const CheckpointEntry& entry : DataOf(actual).entries) {
-      if (DataOf(lock).Find(entry.name) == nullptr) unexpected_.push_back(entry.name);
-    }
-    for (const std::string& name : DataOf(lock).names) {
-      if (!actual.contains(name)) missing_.push_back(name);
-    }
+    std::erase_if(names_.unexpected, [&](const std::string& name) {
+      if (!IsExtra(*DataOf(actual).Find(name))) return false;
+      extras_.push_back(name);
+      return true;
+    });
   }
 
   void RequireSharedName() const {
-    if (missing_.size() < DataOf(lock).names.size()) return;
-    ThrowUsageError([&](Voice voice) { return NoCommonName(unexpected_, missing_, voice); });
+    if (!names_.shared.empty()) return;
+    ThrowUsageError([&](Voice voice) { return NoCommonName(actual.names(), lock.names(), voice); });
   }
 
   // Nothing, unless the lock has the tensor, with its shape.
@@ -49,13 +50,19 @@ class LockPairing {
     return std::nullopt;
   }
 
-  std::size_t failing() const { return missing_.size() + unexpected_.size() + misshapen.size(); }
-  std::size_t total() const { return DataOf(lock).names.size() + unexpected_.size(); }
+  std::size_t failing() const {
+    return names_.missing.size() + names_.unexpected.size() + misshapen.size();
+  }
+  std::size_t total() const { return DataOf(lock).names.size() + names_.unexpected.size(); }
+
+  Verdict Pass(const std::string& clause) const {
+    return Holds(Where(clause + UncomparedExtrasText(extras_)));
+  }
 
   // The headline, and the names that only one side has.
   std::string Opening(std::size_t more_failing, Voice voice) const {
     return Where(voice) + FailureHeadline(failing() + more_failing, total()) +
-           ListMissingAndUnexpected(missing_, unexpected_, voice);
+           ListMissingAndUnexpected(names_, voice);
   }
 
   std::string ListWithMisshapen(std::vector<LockOffender> offenders) const {
@@ -68,8 +75,8 @@ class LockPairing {
   std::vector<LockedPair> misshapen;
 
  private:
-  std::vector<std::string> missing_;
-  std::vector<std::string> unexpected_;
+  PairedNames names_;
+  std::vector<std::string> extras_;  // Those that the lock lacks.
 };
 
 class SchemaInspection final : public Inspection {
@@ -87,8 +94,8 @@ class SchemaInspection final : public Inspection {
     // No read will notice that a header is out of date.
     for (const FilePtr& file : files_) file->RequireUnchanged();
     if (pairing_.failing() == 0) {
-      return Holds(
-          Where(Cat("the names and shapes of ", Count(pairing_.total(), "tensor"), " match")));
+      return pairing_.Pass(
+          Cat("the names and shapes of ", Count(pairing_.total(), "tensor"), " match"));
     }
     return {false, [pairing = std::move(pairing_)](Voice voice) {
               std::vector<Finding> findings;
@@ -123,7 +130,7 @@ class DigestInspection final : public Inspection {
 
   Verdict Conclude() override {
     if (pairing_.failing() == 0 && changed_.empty()) {
-      return Holds(Where(Cat("the digests of ", Count(pairing_.total(), "tensor"), " match")));
+      return pairing_.Pass(Cat("the digests of ", Count(pairing_.total(), "tensor"), " match"));
     }
     return {false, [pairing = std::move(pairing_), changed = std::move(changed_)](Voice voice) {
               const std::vector<PairSums> estimates = EstimateAgainstLock(pairing.actual, changed);
@@ -210,7 +217,7 @@ class SketchInspection final : public Inspection {
       ++failing;
       if (is_far) offenders.push_back(tensor);
     }
-    if (pairing_.failing() == 0 && failing == 0) return Holds(Where(FurthestText()));
+    if (pairing_.failing() == 0 && failing == 0) return pairing_.Pass(FurthestText());
     return {false, [pairing = std::move(pairing_), failing, pool_lines,
                     offenders = std::move(offenders)](Voice voice) {
               return pairing.Opening(failing, voice) + pool_lines +

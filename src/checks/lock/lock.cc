@@ -10,9 +10,10 @@
 #include "checks/lock/lock_file.h"
 #include "formats/weight_files.h"
 #include "io/atomic_write.h"
+#include "io/float_environment.h"
 #include "io/sha256.h"
 #include "tensor/data.h"
-#include "tensor/scan.h"
+#include "tensor/pass.h"
 #include "text/text.h"
 
 namespace ckptest {
@@ -49,17 +50,15 @@ std::vector<std::filesystem::path> FilesToBeLocked(const Checkpoint& checkpoint)
 LockData LockEachTensor(const Checkpoint& checkpoint) {
   RequireTensors(checkpoint, "A lock");
   LockData data = {checkpoint.names(), {}, std::nullopt, FilesToBeLocked(checkpoint)};
-  Scan<TensorLocker>(
-      data.names.size(),
-      [&](std::size_t i) {
-        const Tensor tensor = checkpoint.at(data.names[i]);
-        return ScanJob<TensorLocker>{
-            {tensor}, {tensor.dtype(), tensor.shape(), SketchSums(tensor.dtype()), {}}};
-      },
-      [&](std::size_t, TensorLocker& total) {
-        data.tensors.push_back(std::make_shared<const LockedTensor>(LockedTensor{
-            total.dtype, std::move(total.shape), total.hasher.Finish(), total.sums.sketch()}));
-      });
+  ScanCheckpoint(checkpoint, [&](const PassEntry& entry, Jobs& jobs) {
+    const Tensor& tensor = entry.tensor();
+    jobs.Add(
+        {tensor}, TensorLocker{tensor.dtype(), tensor.shape(), SketchSums(tensor.dtype()), {}},
+        [&](TensorLocker& total) {
+          data.tensors.push_back(std::make_shared<const LockedTensor>(LockedTensor{
+              total.dtype, std::move(total.shape), total.hasher.Finish(), total.sums.sketch()}));
+        });
+  });
   return data;
 }
 
@@ -103,9 +102,13 @@ Lock Lock::Of(const Checkpoint& checkpoint) {
   return detail::MakeLock(detail::LockEachTensor(checkpoint));
 }
 
-Lock Lock::Open(const Path& path) { return detail::MakeLock(detail::ReadLockFile(path)); }
+Lock Lock::Open(const Path& path) {
+  const detail::DefaultFloatEnvironment environment;
+  return detail::MakeLock(detail::ReadLockFile(path));
+}
 
 void Lock::Write(const Path& path) const {
+  const detail::DefaultFloatEnvironment environment;
   const detail::LockData& data = detail::DataOf(*this);
   for (const Path& weights : data.weights) {
     if (std::error_code unknown; std::filesystem::equivalent(path, weights, unknown)) {

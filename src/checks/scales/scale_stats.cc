@@ -9,6 +9,7 @@
 
 #include "checks/scales/scale_tally.h"
 #include "ckptest/scales.h"
+#include "io/float_environment.h"
 #include "text/text.h"
 
 namespace ckptest {
@@ -193,6 +194,7 @@ ScaleField FindScaleField(DType dtype, std::string_view name) {
 }  // namespace detail
 
 double ScaleStats::Quantile(double q) const {
+  const detail::DefaultFloatEnvironment environment;
   if (!(q >= 0 && q <= 1)) {
     throw UsageError("Quantile takes a share from 0 to 1, and was given " + detail::Exact(q));
   }
@@ -201,6 +203,7 @@ double ScaleStats::Quantile(double q) const {
 }
 
 ScaleStats ScanScales(const Checkpoint& checkpoint, DType dtype, std::string_view field) {
+  const detail::DefaultFloatEnvironment environment;
   using namespace detail;
   const ScaleSource source{checkpoint, FindScaleField(dtype, field)};
   const ScaleEncoding encoding = source.field.encoding;

@@ -6,9 +6,11 @@
 #include <map>
 #include <optional>
 
+#include <functional>
 #include "checks/scales/scale_check.h"
 #include "dtypes/dtype_table.h"
 #include "tensor/data.h"
+#include "tensor/pass.h"
 #include "tensor/scan.h"
 
 namespace ckptest::detail {
@@ -70,26 +72,23 @@ std::int64_t PlaceInFile(const Tensor& tensor) {
 }  // namespace
 
 ScaleCensus VisitScales(const ScaleSource& source, const ScaleVisitor& visit) {
-  const std::vector<CheckpointEntry>& entries = DataOf(source.checkpoint).entries;
-  std::vector<std::int64_t> places(entries.size());
   std::multimap<std::int64_t, ScaleSample> earliest;
   ScaleCensus census;
 
-  const auto plan = [&](std::size_t i) -> std::optional<ScanJob<ScaleCollector>> {
-    const Tensor tensor = entries[i].Resolve();
-    if (tensor.dtype() == DType::kUnknown) return std::nullopt;
-    const Tensor holder = HolderOfBlocks(tensor);
-    if (holder.dtype() != source.field.dtype) return std::nullopt;
-    places[i] = PlaceInFile(holder);
-    return ScanJob<ScaleCollector>{{holder}, {&source.field, &visit}};
-  };
-  Scan<ScaleCollector>(entries.size(), plan, [&](std::size_t i, ScaleCollector& seen) {
+  const auto record = [&](const std::string& name, std::int64_t place, const ScaleCollector& seen) {
     ++census.tensors;
     census.blocks += seen.blocks;
     if (seen.blocks == 0) return;
     const float value = ScaleValue(source.field.encoding, seen.first_pattern);
-    earliest.emplace(places[i], ScaleSample{entries[i].name, seen.first_pattern, value});
+    earliest.emplace(place, ScaleSample{name, seen.first_pattern, value});
     if (earliest.size() > kScaleSampleCount) earliest.erase(std::prev(earliest.end()));
+  };
+  ScanCheckpoint(source.checkpoint, [&](const PassEntry& entry, Jobs& jobs) {
+    if (entry.tensor().dtype() == DType::kUnknown) return;
+    const Tensor holder = HolderOfBlocks(entry.tensor());
+    if (holder.dtype() != source.field.dtype) return;
+    jobs.Add({holder}, ScaleCollector{&source.field, &visit},
+             std::bind_front(record, entry.name(), PlaceInFile(holder)));
   });
 
   for (auto& [place, sample] : earliest) census.samples.push_back(std::move(sample));

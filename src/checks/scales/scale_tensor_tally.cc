@@ -8,6 +8,7 @@
 #include "measure/value_stats.h"
 #include "models/schemes/scale_conventions.h"
 #include "tensor/data.h"
+#include "tensor/pass.h"
 #include "tensor/pieces.h"
 
 namespace ckptest::detail {
@@ -79,18 +80,17 @@ FieldScales FieldOfTally(const ScaleTensorTally& tally) {
 }  // namespace
 
 std::vector<TypeScales> ScanScaleTensors(const Checkpoint& checkpoint) {
-  const std::vector<CheckpointEntry>& entries = DataOf(checkpoint).entries;
-  const auto plan = [&](std::size_t i) -> std::optional<ScanJob<ScaleTensorTally>> {
-    const Tensor tensor = entries[i].Resolve();
-    const std::optional<Companion> companion = FindCompanion(checkpoint, entries[i].name, tensor);
-    if (!companion || companion->role == CompanionRole::kOther) return std::nullopt;
-    return ScanJob<ScaleTensorTally>{{tensor}, {{companion->encoding}}};
-  };
   std::map<DType, ScaleTensorTally> totals;
-  Scan<ScaleTensorTally>(entries.size(), plan, [&](std::size_t, const ScaleTensorTally& tally) {
-    ScaleTensorTally& total = totals[tally.values.dtype];
-    total.Merge(tally);
-    ++total.tensors;
+  ScanCheckpoint(checkpoint, [&](const PassEntry& entry, Jobs& jobs) {
+    const std::optional<Companion> companion =
+        FindCompanion(checkpoint, entry.name(), entry.tensor());
+    if (!companion || companion->role == CompanionRole::kOther) return;
+    jobs.Add({entry.tensor()}, ScaleTensorTally{{companion->encoding}},
+             [&](const ScaleTensorTally& tally) {
+               ScaleTensorTally& total = totals[tally.values.dtype];
+               total.Merge(tally);
+               ++total.tensors;
+             });
   });
 
   std::vector<TypeScales> types;

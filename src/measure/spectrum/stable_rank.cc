@@ -15,6 +15,7 @@
 #include "ckptest/summary.h"
 #include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
+#include "io/float_environment.h"
 #include "measure/spectrum/gram.h"
 #include "measure/spectrum/lanczos.h"
 #include "tensor/values.h"
@@ -155,6 +156,7 @@ StableRankResult MeasureStableRank(const Tensor& matrix) {
 }  // namespace detail
 
 double StableRank(const Tensor& matrix) {
+  const detail::DefaultFloatEnvironment environment;
   const detail::StableRankResult result = detail::MeasureStableRank(matrix);
   if (result.rank) return *result.rank;
   throw UsageError(detail::Cat(detail::TypeText(matrix.dtype(), matrix.shape()),
