@@ -1,0 +1,81 @@
+#include "models/schemes/model.h"
+
+#include <nlohmann/json.hpp>
+
+#include "formats/json_text.h"
+#include "formats/safetensors/safetensors.h"
+#include "io/store.h"
+#include "models/config/config_files.h"
+#include "models/config/quantisation_settings.h"
+
+namespace ckptest::detail {
+namespace {
+
+std::optional<Settings> ReadHeaderLayers(const Artifact& artifact) {
+  if (artifact.format != kSafetensorsFormat || !artifact.metadata) return std::nullopt;
+  const std::optional<std::string> text =
+      Settings(artifact.metadata(), artifact.path).Text("_quantization_metadata");
+  if (!text) return std::nullopt;
+  return Settings(ParseJson(*text, artifact.path), artifact.path).Object("layers");
+}
+
+}  // namespace
+
+QuantisedModel::QuantisedModel(Checkpoint checkpoint, const Path& config)
+    : checkpoint_(std::move(checkpoint)), has_given_config_(!config.empty()) {
+  if (has_given_config_) {
+    given_settings_ = IsFolder(config) ? QuantisationSettingsIn(config)
+                                       : QuantisationSettingsOf(ReadSettings(config));
+  }
+  for (std::size_t index = 0; index < entries().size(); ++index) {
+    const CheckpointEntry& entry = entries()[index];
+    if (entry.make) continue;
+    const std::optional<Origin>& origin = DataOf(entry.tensor).origin;
+    if (origin && origin->name != entry.name) {
+      renamed_.try_emplace({origin->artifact.get(), origin->name}, index);
+    }
+  }
+}
+
+std::optional<std::size_t> QuantisedModel::IndexOf(std::string_view name) const {
+  const CheckpointEntry* entry = DataOf(checkpoint_).Find(name);
+  if (entry == nullptr) return std::nullopt;
+  return entry - entries().data();
+}
+
+std::optional<std::size_t> QuantisedModel::IndexOfStored(const Artifact* artifact,
+                                                         const std::string& name) const {
+  if (const auto found = renamed_.find({artifact, name}); found != renamed_.end()) {
+    return found->second;
+  }
+  const std::optional<std::size_t> index = IndexOf(name);
+  if (!index || entries()[*index].make) return std::nullopt;
+  const std::optional<Origin>& origin = DataOf(entries()[*index].tensor).origin;
+  return origin && origin->artifact.get() == artifact && origin->name == name ? index : std::nullopt;
+}
+
+const Artifact* QuantisedModel::ArtifactOf(const Tensor& tensor) const {
+  const std::optional<Origin>& origin = DataOf(tensor).origin;
+  if (origin && origin->artifact) return origin->artifact.get();
+  const auto& artifacts = DataOf(checkpoint_).artifacts;
+  return artifacts.empty() ? nullptr : artifacts[0].get();
+}
+
+const std::optional<Settings>& QuantisedModel::SettingsOf(const Artifact* artifact) const {
+  if (has_given_config_ || artifact == nullptr) return given_settings_;
+  const std::lock_guard lock(mutex_);
+  if (!settings_.contains(artifact)) {
+    settings_.emplace(artifact, QuantisationSettingsIn(ConfigFolderOf(*artifact)));
+  }
+  return settings_.at(artifact);
+}
+
+const std::optional<Settings>& QuantisedModel::HeaderLayersOf(const Artifact* artifact) const {
+  const std::lock_guard lock(mutex_);
+  if (!header_layers_.contains(artifact)) {
+    header_layers_.emplace(artifact, artifact ? ReadHeaderLayers(*artifact) : std::nullopt);
+  }
+  return header_layers_.at(artifact);
+}
+
+}  // namespace ckptest::detail
