@@ -6,7 +6,6 @@
 #include "dtypes/dtype_table.h"
 #include "models/schemes/layer.h"
 #include "models/schemes/parts.h"
-#include "models/schemes/scale_conventions.h"
 #include "models/schemes/scheme.h"
 #include "text/text.h"
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "dtypes/dtype_table.h"
 #include "models/schemes/config_groups.h"
 #include "models/schemes/layer.h"
 #include "models/schemes/parts.h"
@@ -53,7 +54,12 @@ std::optional<Weight> ReadByteWide(Layer& layer) {
   const std::optional<std::string> scale_leaf = ByteWideScaleLeaf(layer);
   if (!scale_leaf) return std::nullopt;
   const std::optional<Settings> settings = layer.settings();
-  if (!settings) return ByteWideWeight(layer, *scale_leaf, std::nullopt);
+  if (!settings) {
+    if (layer.dtype() == DType::kI8 && Info(layer.Need(*scale_leaf).dtype()).block_bytes == 1) {
+      layer.RefuseAsAmbiguous("its type, INT8 or pairs of FP4");
+    }
+    return ByteWideWeight(layer, *scale_leaf, std::nullopt);
+  }
   const std::string method = layer.method();
   if (method == "compressed-tensors" || method == "modelopt") {
     return ByteWideWeight(layer, *scale_leaf, BlockInGroups(layer, *settings));

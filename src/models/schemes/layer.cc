@@ -107,7 +107,7 @@ Settings Layer::NeedJson(std::string_view leaf) {
   const Path file = path().value_or("a checkpoint in memory");
   try {
     return Settings(ParseJson(bytes, file), file).WithLead(Cat(Lead(), "in ", NameOf(leaf), ", "));
-  } catch (const ArtifactError& error) {
+  } catch (const ArtifactError& error) {  // Nothing is read here, so it is no IoError.
     Refuse(Cat(NameOf(leaf), " is damaged: ", CauseOf(error, Voice::kCpp)));
   }
 }

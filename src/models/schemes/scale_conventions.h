@@ -1,5 +1,5 @@
 // Outside GGUF, a quantised weight (the payload) keeps its scales in tensors beside it (its
-// companions), and only their names and dtypes say so. One table knows the conventions:
+// companions), and only their names and dtypes say so. The schemes know their conventions:
 //
 //   FindCompanion(model, "up.weight_scale", tensor)     // The scales of "up.weight".
 //   ScaleNamesOf("up.qweight", DType::kI32)             // {"up.scales"}

@@ -52,7 +52,21 @@ struct Convention {
   std::string_view companion;
   Part part;
   Naming naming;
+
+  bool IsForActivations() const {
+    return part == Part::kActivationScale || part == Part::kActivationOffset;
+  }
+  bool FitsPayload(DType dtype) const;
+  bool FitsPayload(const Tensor& tensor) const;
+  bool IsProvedByName(const Tensor& tensor) const;
+
+  // The other of the two names, if `name` has the ending of the one.
+  std::optional<std::string> CompanionOf(std::string_view name) const;
+  std::optional<std::string> PayloadOf(std::string_view name) const;
 };
+
+// Whether bitsandbytes might have stored 4-bit codes in it.
+bool MayBeFlattenedCodes(const Tensor& tensor);
 
 struct Weight {
   Tensor values;

@@ -1,0 +1,28 @@
+// Packed codes, exponent bytes and indices are not numbers: six of a GPTQ word's eight weights can
+// change while the I32 moves by 0.2%. So no tolerance applies to them. Nothing here reads a value
+// or a configuration.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "ckptest/checkpoint.h"
+#include "text/voice.h"
+
+namespace ckptest::detail {
+
+// Whether `tensor`, which is checkpoint.at(name), is such data. Its neighbours in its file count
+// too, so a view cannot disguise it. FP8 and INT8 with one value to a byte are numbers.
+bool IsPackedData(const Checkpoint& checkpoint, std::string_view name, const Tensor& tensor);
+
+// The same for a tensor on its own, which is known by the name that it has in its file.
+bool IsPackedData(const Tensor& tensor);
+
+// Whether any of these tensors is one that Dequantized would consume: packed data, or a scale.
+bool AnyBelongsToScheme(const Checkpoint& checkpoint, std::span<const std::string> names);
+
+// A clause, such as "pass --dequantize to compare the weights that they encode".
+std::string DequantiseAdvice(Voice voice);
+
+}  // namespace ckptest::detail
