@@ -1,11 +1,29 @@
-// Holding a GGUF file against the Hugging Face model that it was converted from:
+// Holding a converted or quantised model against the one that it was made from:
 //
+//   EXPECT_THAT(Dequantized(awq), CheckpointNear(source, {.relerr = 0.15}));
 //   EXPECT_THAT(InHuggingFaceLayout(gguf), CheckpointNear(source, {.relerr = 0.1}));
 #pragma once
 
 #include "ckptest/checkpoint.h"
+#include "ckptest/options.h"
 
 namespace ckptest {
+
+struct DequantizeOptions {
+  NameTheFields _ = {};
+  Path config = {};  // A config.json, for weights that have none beside them.
+};
+
+// A lazy view with each quantised weight as F32, under the name and shape that it had before, and
+// without its companion tensors (scales, zero points and the like). It knows FP8, INT8, GPTQ, AWQ,
+// compressed-tensors, NVFP4, MXFP4, bitsandbytes, MLX and ComfyUI. Other tensors stay, so a plain
+// checkpoint comes back as it is. So do ggml's blocks, which decode by themselves, except that an
+// NVFP4 weight takes up its ".scale".
+//
+// Packed data never passes through. It throws ArtifactError, with the tensor and the reason, for a
+// scheme that is unknown or ambiguous without its configuration, for shapes that contradict the
+// configuration, and for a weight that lacks a companion. A g_idx is checked when it is read.
+Checkpoint Dequantized(const Checkpoint& checkpoint, const DequantizeOptions& options = {});
 
 // A lazy view that undoes what llama.cpp's converter does: its names, its permutation of the q and
 // k rows, its transposes and its stacking of experts. Tables that the converter computes, such as

@@ -13,6 +13,7 @@
 #include <iosfwd>
 #include <memory>
 #include <span>
+#include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -51,6 +52,10 @@ class Tensor {
 
   DType dtype() const;
   Shape shape() const;
+
+  // How the values are stored: the dtype's name ("BF16", "Q4_K"), or the scheme that Dequantized
+  // has undone ("gptq-4", "nvfp4"). Rearranging views keep it, and so does a Cast to a wider type.
+  std::string encoding() const;
 
   // How many values Read gives: two for each complex element.
   std::int64_t size() const;

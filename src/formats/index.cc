@@ -31,14 +31,15 @@ std::vector<std::size_t> PositionsByName(const std::vector<StoredTensor>& tensor
 }  // namespace
 
 Checkpoint MakeCheckpoint(Index index) {
-  const auto artifact = std::make_shared<const Artifact>(std::move(index.artifact));
+  const auto artifact = std::make_shared<Artifact>(std::move(index.artifact));
+  artifact->tensor_names.reserve(index.tensors.size());
   std::vector<CheckpointEntry> entries;
   entries.reserve(index.tensors.size());
   for (const std::size_t position : PositionsByName(index.tensors)) {
     StoredTensor& stored = index.tensors[position];
     Origin& origin = stored.data.origin ? *stored.data.origin : stored.data.origin.emplace();
     origin.artifact = artifact;
-    origin.name = stored.name;
+    origin.name = artifact->tensor_names.emplace_back(stored.name);
     origin.order = static_cast<std::int64_t>(position);
     if (!entries.empty() && entries.back().name == stored.name) {
       RefuseDuplicateName(DataOf(entries.back().tensor).origin.value(), origin);

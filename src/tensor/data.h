@@ -29,6 +29,10 @@ struct TensorData {
   std::optional<Origin> origin = {};
   // How `bytes` is gathered, in blocks, so that a view of a view reads the storage directly.
   std::optional<StridedLayout> layout = {};
+  // What Tensor::encoding() gives, if that is not the name of the dtype.
+  std::string encoding = {};
+  // Only in the payload behind a dequantised weight: that payload, with its scales beside it.
+  std::optional<Checkpoint> with_companions = {};
   // The quantised tensor that a rearranging view had to decode. Its scales are still to be checked.
   std::optional<Tensor> decoded_from = {};
   // By a MapTensors callback, so it may hold memory in proportion to its size.

@@ -39,6 +39,7 @@ struct Artifact {
   Format format;
   std::vector<FilePtr> files;
   std::vector<FilePtr> side_files;  // They hold no tensors, but were relied on: a shard index.
+  std::vector<std::string> tensor_names;  // Sorted. They tell what a view has left out.
   // These two work on demand, and may be null: a vocabulary is large, and few tests want it.
   std::function<nlohmann::json()> metadata;
   std::function<std::vector<StoredChecksum>()> checksums;

@@ -58,6 +58,7 @@ Tensor Unpacked(const Tensor& tensor) {
 
 TensorData RearrangedFrom(const Tensor& tensor, Shape shape) {
   TensorData data = detail::DeriveFrom(tensor, tensor.dtype(), std::move(shape));
+  data.encoding = DataOf(tensor).encoding;
   data.decoded_from = DataOf(tensor).decoded_from;
   return data;
 }

@@ -64,6 +64,11 @@ Tensor Tensor::Borrow(DType dtype, Shape shape, std::span<const std::byte> bytes
 DType Tensor::dtype() const { return DataOf(*this).dtype; }
 Shape Tensor::shape() const { return DataOf(*this).shape; }
 
+std::string Tensor::encoding() const {
+  const detail::TensorData& data = DataOf(*this);
+  return data.encoding.empty() ? std::string(Name(data.dtype)) : data.encoding;
+}
+
 std::int64_t Tensor::size() const {
   const detail::TensorData& data = DataOf(*this);
   return detail::ElementCount(data.shape).value_or(0) *

@@ -64,7 +64,8 @@ void TidyRopeScaling(nlohmann::json& model) {
   if (scaling == model.end() || !scaling->is_object()) return;
   if (scaling->contains("type")) scaling->emplace("rope_type", scaling->at("type"));
   for (const char* key : {"type", "rope_theta", "partial_rotary_factor"}) scaling->erase(key);
-  if (scaling->empty() || (scaling->contains("rope_type") && scaling->at("rope_type") == "default")) {
+  if (scaling->empty() ||
+      (scaling->contains("rope_type") && scaling->at("rope_type") == "default")) {
     model.erase(scaling);
   }
 }

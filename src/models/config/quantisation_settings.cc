@@ -49,9 +49,9 @@ void RequireAgreement(const Settings& first, const Settings& second) {
     const nlohmann::json* ours = first.Find(key);
     const nlohmann::json* theirs = second.Find(key);
     if (ours == nullptr || theirs == nullptr || *ours == *theirs) continue;
-    ThrowArtifactError(first.path(), Cat("the setting ", Quoted(key), " is ", BriefJson(*ours),
-                                         ", but ", BriefJson(*theirs), " in ",
-                                         PathText(second.path().filename())));
+    ThrowArtifactError(first.path(),
+                       Cat("the setting ", Quoted(key), " is ", BriefJson(*ours), ", but ",
+                           BriefJson(*theirs), " in ", PathText(second.path().filename())));
   }
 }
 
@@ -61,8 +61,9 @@ std::optional<Settings> QuantisationSettingsOf(const Settings& file) {
   const std::optional<Settings> object = QuantisationObjectOf(file);
   if (!object) return std::nullopt;
   nlohmann::json settings = object->json();
-  const std::string method = InLowerCase(
-      object->Text("quant_method").value_or(ImpliedMethod(*object, &object->json() == &file.json())));
+  const std::string method =
+      InLowerCase(object->Text("quant_method")
+                      .value_or(ImpliedMethod(*object, &object->json() == &file.json())));
   settings["quant_method"] = method;
   const auto respell = [&](const char* theirs, const char* ours) {
     const nlohmann::json* value = object->Find(theirs);

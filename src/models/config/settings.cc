@@ -46,8 +46,8 @@ const nlohmann::json* Settings::Find(std::string_view key) const {
 }
 
 void Settings::RefuseValue(std::string_view key, std::string_view kind) const {
-  ThrowArtifactError(
-      path(), Cat(lead_, "the setting ", Quoted(key), " is ", BriefJson(*Find(key)), ", not ", kind));
+  ThrowArtifactError(path(), Cat(lead_, "the setting ", Quoted(key), " is ", BriefJson(*Find(key)),
+                                 ", not ", kind));
 }
 
 template <class Value>

@@ -47,7 +47,8 @@ CodeReader::CodeReader(const Codes& codes, std::int64_t rows, std::int64_t colum
     : codes_(codes),
       window_(codes.stored, kCodeBytesAhead),
       rows_sharing_bytes_(codes.packing == Packing::kAwq ? 8 : 1),
-      row_bytes_(BytesOf(codes.stored)->size() / std::max<std::int64_t>(rows / rows_sharing_bytes_, 1)),
+      row_bytes_(BytesOf(codes.stored)->size() /
+                 std::max<std::int64_t>(rows / rows_sharing_bytes_, 1)),
       unit_codes_(8),
       unit_bytes_(codes.bits),
       codebook_(CodebookOf(codes)) {
@@ -58,7 +59,8 @@ CodeReader::CodeReader(const Codes& codes, std::int64_t rows, std::int64_t colum
     unit_codes_ = codes.packing == Packing::kAwq ? 1 : 32 / codes.bits;
     unit_bytes_ = sizeof(std::uint32_t);
   }
-  const std::int64_t room = (std::min(columns, kMaxCount) + 2 * unit_codes_ + kKernelSlack + 63) / 64 * 64;
+  const std::int64_t room =
+      (std::min(columns, kMaxCount) + 2 * unit_codes_ + kKernelSlack + 63) / 64 * 64;
   values_ = reinterpret_cast<float*>(buffer_.Reserve(room * (sizeof(float) + 1)).data());
   split_ = reinterpret_cast<std::uint8_t*>(values_ + room);
 }

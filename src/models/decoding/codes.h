@@ -1,4 +1,5 @@
-// The codes of a quantised matrix: how they are packed, and what each stands for before it is scaled.
+// The codes of a quantised matrix: how they are packed, and what each stands for before it is
+// scaled.
 #pragma once
 
 #include <cstdint>

@@ -101,7 +101,8 @@ class DecodingCursor final : public ByteCursor {
 
  private:
   Rescaling RescalingOf(std::int64_t row, std::int64_t column, std::int64_t count) {
-    const std::int64_t grid_row = row / matrix_rows_ * grid_rows_ + row % matrix_rows_ / block_.rows;
+    const std::int64_t grid_row =
+        row / matrix_rows_ * grid_rows_ + row % matrix_rows_ / block_.rows;
     const std::int64_t row_start = grid_row * grid_columns_;
     if (!groups_.empty()) {
       const auto groups = std::span<const std::int32_t>(groups_).subspan(column, count);

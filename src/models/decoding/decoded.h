@@ -56,6 +56,8 @@ Tensor Relabelled(const Tensor& tensor, DType dtype);
 
 Tensor Constant(float value);
 
-inline std::int64_t CeilDivide(std::int64_t count, std::int64_t by) { return (count + by - 1) / by; }
+inline std::int64_t CeilDivide(std::int64_t count, std::int64_t by) {
+  return (count + by - 1) / by;
+}
 
 }  // namespace ckptest::detail

@@ -89,7 +89,8 @@ void WidenFloat8(const std::uint8_t* in, std::int64_t count, float* out) {
     const std::int64_t length = std::min(kRun, count - first);
     const auto* codes = reinterpret_cast<const std::int8_t*>(in + first);
     for (std::int64_t i = 0; i < length; i += LanesOf(halves)) {
-      auto half = hn::ShiftLeft<kIsE4M3 ? 7 : 8>(hn::PromoteTo(halves, hn::LoadU(bytes, codes + i)));
+      auto half =
+          hn::ShiftLeft < kIsE4M3 ? 7 : 8 > (hn::PromoteTo(halves, hn::LoadU(bytes, codes + i)));
       if constexpr (kIsE4M3) {
         const auto carried = hn::Add(half, hn::Set(halves, 0x80));
         half = hn::Xor(half, hn::And(carried, hn::Set(halves, 0x4000)));
@@ -132,9 +133,9 @@ void LookUpByShuffles(const float* table, const Index* indices, std::int64_t cou
     FloatVec values = hn::TableLookupLanes(hn::Load(floats, held), lane);
     for (std::int32_t part = 1; part < kVectors; ++part) {
       const auto is_here = hn::Gt(index, hn::Set(IndexTag(), part * lanes - 1));
-      values = hn::IfThenElse(hn::RebindMask(floats, is_here),
-                              hn::TableLookupLanes(hn::Load(floats, held + part * lanes), lane),
-                              values);
+      values =
+          hn::IfThenElse(hn::RebindMask(floats, is_here),
+                         hn::TableLookupLanes(hn::Load(floats, held + part * lanes), lane), values);
     }
     hn::StoreU(values, floats, out + i);
   }

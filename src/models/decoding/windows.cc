@@ -25,7 +25,8 @@ void ByteWindow::Fill(std::int64_t offset, std::int64_t length) {
   const bool moves_forward = offset >= begin_ && offset <= end_ + read_ahead_ / 4;
   const std::int64_t wanted = offset + (moves_forward ? std::max(length, read_ahead_) : length);
   const std::int64_t begin = offset - offset % block_bytes_;
-  const std::int64_t end = std::min(size_, (wanted + block_bytes_ - 1) / block_bytes_ * block_bytes_);
+  const std::int64_t end =
+      std::min(size_, (wanted + block_bytes_ - 1) / block_bytes_ * block_bytes_);
   const std::int64_t room = std::max(end - begin, std::min(size_, read_ahead_ + 2 * block_bytes_));
 
   // What is held already is kept, since going back would restart a compressed source.

@@ -19,14 +19,16 @@ std::int64_t BlockSizeAt(const Layer& layer, const Settings& state, std::string_
 }
 
 // With double quantisation, the scales are 8-bit codes with scales of their own.
-Tensor AbsmaxOf(Layer& layer, const Settings& state, std::int64_t blocks, std::string_view because) {
+Tensor AbsmaxOf(Layer& layer, const Settings& state, std::int64_t blocks,
+                std::string_view because) {
   const std::string leaf = Cat(layer.leaf(), ".absmax");
   const std::optional<double> offset = state.Number("nested_offset");
   if (!offset) return layer.NeedFloats(leaf, {blocks}, because);
   const std::int64_t nested = BlockSizeAt(layer, state, "nested_blocksize");
   return Decoded(
       {.codes = {.stored = layer.Need(leaf, {DType::kU8}, {blocks}, because),
-                 .codebook = layer.NeedFloats(Cat(layer.leaf(), ".nested_quant_map"), {256}, "8 bits")},
+                 .codebook =
+                     layer.NeedFloats(Cat(layer.leaf(), ".nested_quant_map"), {256}, "8 bits")},
        .shape = {1, blocks},
        .block = {1, nested},
        .scales = layer.NeedFloats(Cat(layer.leaf(), ".nested_absmax"), {CeilDivide(blocks, nested)},

@@ -38,7 +38,8 @@ std::optional<Block> BlockInGroups(Layer& layer, const Settings& settings) {
       layer.Refuse(Cat("its configuration gives its type as ", Quoted(theirs)));
     }
     const std::int64_t bits = group->weights.Integer("num_bits").value_or(8);
-    if (type == "float" && bits != 8) layer.Refuse(Cat("its configuration gives it ", bits, " bits"));
+    if (type == "float" && bits != 8)
+      layer.Refuse(Cat("its configuration gives it ", bits, " bits"));
     if (group->weights.Flag("symmetric") == false) layer.Need(Cat(layer.leaf(), "_zero_point"));
     if (const std::optional<Block> block = BlockOf(layer, *group)) return block;
   }

@@ -26,7 +26,8 @@ std::optional<Settings> ComfyEntryInHeader(const Layer& layer) {
   }
 }
 
-// The scales lie in tiles of 128 rows and 4 columns, and a tile interleaves its four sets of 32 rows.
+// The scales lie in tiles of 128 rows and 4 columns, and a tile interleaves its four sets of 32
+// rows.
 Tensor UntiledScales(Layer& layer, const Shape& grid) {
   const std::int64_t down = CeilDivide(grid[0], 128);
   const std::int64_t across = CeilDivide(grid[1], 4);
@@ -57,7 +58,8 @@ std::optional<Weight> ReadComfy(Layer& layer) {
   const std::optional<Settings> entry =
       layer.Has("comfy_quant") ? layer.NeedJson("comfy_quant") : ComfyEntryInHeader(layer);
   if (!entry) {
-    return layer.Has("scale_weight") ? std::optional(ComfyByteWide(layer, layer.dtype())) : std::nullopt;
+    return layer.Has("scale_weight") ? std::optional(ComfyByteWide(layer, layer.dtype()))
+                                     : std::nullopt;
   }
   const std::string format = entry->Text("format").value_or("");
   if (format == "nvfp4") return ComfyNvfp4(layer);

@@ -40,9 +40,11 @@ Packing PackingOfWords(const Layer& layer, int bits, std::int64_t columns) {
   if (fits_dense != fits_whole) return fits_dense ? Packing::kLowFirst : Packing::kWholeWords;
   const std::string version = layer.settings()->Text("version").value_or("");
   int minor = 20;
-  if (version.starts_with("0.")) std::from_chars(&version[2], version.data() + version.size(), minor);
+  if (version.starts_with("0."))
+    std::from_chars(&version[2], version.data() + version.size(), minor);
   if (version.empty() || (minor > 14 && minor < 20)) {
-    layer.Refuse("its shape fits two packings, and the version in its configuration does not tell which");
+    layer.Refuse(
+        "its shape fits two packings, and the version in its configuration does not tell which");
   }
   return minor <= 14 ? Packing::kWholeWords : Packing::kLowFirst;
 }
@@ -55,7 +57,8 @@ Tensor PackedZeros(Layer& layer, const Codes& codes, Shape grid, std::string_vie
                                                            : CeilDivide(rows * codes.bits, 32);
   const Tensor words = layer.Need("weight_zero_point", {DType::kI32}, stored, because);
   std::swap(grid.end()[-2], grid.back());
-  return Decoded({.codes = {words.Transposed(), DType::kU8, codes.bits, codes.packing}, .shape = grid})
+  return Decoded(
+             {.codes = {words.Transposed(), DType::kU8, codes.bits, codes.packing}, .shape = grid})
       .Transposed();
 }
 
@@ -76,7 +79,8 @@ Weight PackedIntegers(Layer& layer) {
   if (WithColumns(shape, layer.shape().back()) != layer.shape() || shape.back() < 1) {
     layer.Refuse(Cat("its weight_shape is ", ShapeText(shape)));
   }
-  const Codes codes = {layer.payload(), DType::kU8, bits, PackingOfWords(layer, bits, shape.back())};
+  const Codes codes = {layer.payload(), DType::kU8, bits,
+                       PackingOfWords(layer, bits, shape.back())};
   const std::optional<Block> block = BlockOf(layer, group);
   if (!block) layer.Refuse("its configuration gives no strategy");
   const Shape grid = GridOf(shape, *block);
@@ -94,7 +98,8 @@ Weight PackedIntegers(Layer& layer) {
   return {Decoded(std::move(decoding)), Cat("int", bits)};
 }
 
-// The scales' type tells the two apart, so these need no configuration. One that is there must agree.
+// The scales' type tells the two apart, so these need no configuration. One that is there must
+// agree.
 Weight PackedFloats(Layer& layer) {
   layer.RequirePayload({DType::kU8}, 2);
   const bool is_nvfp4 = layer.Need("weight_scale").dtype() == DType::kF8_E4M3;
@@ -104,8 +109,9 @@ Weight PackedFloats(Layer& layer) {
     const std::int64_t bits = weights.Integer("num_bits").value_or(4);
     const std::int64_t stated_group = weights.Integer("group_size").value_or(group);
     if (bits != 4 || stated_group != group) {
-      layer.Refuse(Cat("it is stored with 4 bits in ", GroupsText(group), ", but its configuration gives ",
-                       bits, " bits in ", GroupsText(stated_group)));
+      layer.Refuse(Cat("it is stored with 4 bits in ", GroupsText(group),
+                       ", but its configuration gives ", bits, " bits in ",
+                       GroupsText(stated_group)));
     }
   }
   const Shape shape = WithColumns(layer.shape(), 2 * layer.shape().back());

@@ -18,11 +18,16 @@ namespace {
 constexpr std::size_t kMaxPatternLength = 4096;
 constexpr std::size_t kMaxModuleLength = 1024;
 
-constexpr std::string_view kKnownFormats[] = {
-    "",                "dense",          "mixed-precision",
-    "naive-quantized", "int-quantized",  "float-quantized",
-    "pack-quantized",  "mxfp8-quantized", "mxfp4-pack-quantized",
-    "nvfp4-pack-quantized"};
+constexpr std::string_view kKnownFormats[] = {"",
+                                              "dense",
+                                              "mixed-precision",
+                                              "naive-quantized",
+                                              "int-quantized",
+                                              "float-quantized",
+                                              "pack-quantized",
+                                              "mxfp8-quantized",
+                                              "mxfp4-pack-quantized",
+                                              "nvfp4-pack-quantized"};
 
 // libstdc++ can promise not to backtrack for ever; libc++ throws before it does.
 #ifdef __GLIBCXX__
@@ -55,7 +60,8 @@ enum class Fit { kName, kRegex, kLikelyClass, kLinear, kNone };
 
 Fit FitOf(const Layer& layer, const std::string& target) {
   if (target == layer.module()) return Fit::kName;
-  if (target.starts_with("re:")) return RegexTargets(layer, target.substr(3)) ? Fit::kRegex : Fit::kNone;
+  if (target.starts_with("re:"))
+    return RegexTargets(layer, target.substr(3)) ? Fit::kRegex : Fit::kNone;
   if (target == "Embedding" && LeafOf(layer.module()).find("embed") != std::string_view::npos) {
     return Fit::kLikelyClass;
   }
@@ -67,7 +73,8 @@ Settings TargetingGroup(const Layer& layer, const std::vector<Settings>& groups)
   // Among regexes that match, compressed-tensors takes the first in the alphabet.
   std::tuple<Fit, std::string, std::size_t> best = {Fit::kNone, "", 0};
   for (std::size_t index = 0; index < groups.size(); ++index) {
-    for (const std::string& target : groups[index].Texts("targets").value_or(std::vector<std::string>())) {
+    for (const std::string& target :
+         groups[index].Texts("targets").value_or(std::vector<std::string>())) {
       best = std::min(best, {FitOf(layer, target), target, index});
     }
   }
@@ -83,7 +90,8 @@ void RequireKnownFormat(const Layer& layer, const std::string& format) {
 }  // namespace
 
 std::optional<ConfigGroup> ConfigGroupOf(const Layer& layer, const Settings& settings) {
-  if (const auto sparsity = settings.Object("sparsity_config"); sparsity && !sparsity->json().empty()) {
+  if (const auto sparsity = settings.Object("sparsity_config");
+      sparsity && !sparsity->json().empty()) {
     layer.Refuse("a model with a sparsity_config is not supported");
   }
   const std::string model_format = settings.Text("format").value_or("");

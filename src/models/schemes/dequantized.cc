@@ -145,7 +145,8 @@ class Dequantiser {
                        }});
   }
 
-  // Whether a tensor that no scheme took is kept. It refuses one that is part of a quantised weight.
+  // Whether a tensor that no scheme took is kept. It refuses one that is part of a quantised
+  // weight.
   bool Stays(const CheckpointEntry& entry) const {
     const Tensor tensor = entry.Resolve();
     if (!DataOf(tensor).bytes || DataOf(tensor).decoded_from) return true;
@@ -165,7 +166,8 @@ class Dequantiser {
       const std::optional<std::string> payload = convention.PayloadOf(name);
       if (!payload) return false;
       const bool is_exact = layer.leaf() == convention.companion;
-      return convention.IsProvedByName(layer.payload()) || (is_exact && layer.payload().size() == 1) ||
+      return convention.IsProvedByName(layer.payload()) ||
+             (is_exact && layer.payload().size() == 1) ||
              (checkpoint_.contains(*payload) && convention.FitsPayload(checkpoint_.at(*payload)));
     });
   }
@@ -174,7 +176,8 @@ class Dequantiser {
   void RequireWeightBeside(const Layer& layer, const std::string& name) const {
     std::optional<std::string> missing;
     for (const Convention& convention : Conventions()) {
-      if (convention.naming != Naming::kDistinctive || !name.ends_with(convention.companion)) continue;
+      if (convention.naming != Naming::kDistinctive || !name.ends_with(convention.companion))
+        continue;
       std::optional<std::string> payload = convention.PayloadOf(name);
       if (payload && checkpoint_.contains(*payload)) return;
       if (!missing) missing = std::move(payload);
@@ -194,7 +197,8 @@ class Dequantiser {
     layer.settings();  // An unknown method is the best reason to give.
     const std::optional<Origin>& origin = DataOf(tensor).origin;
     const bool is_weight = layer.leaf() == "weight" || (origin && LeafOf(origin->name) == "weight");
-    const bool is_stack = rank == 3 && info.block_bytes == 1 && !AsLoneCompanion(name, tensor.dtype());
+    const bool is_stack =
+        rank == 3 && info.block_bytes == 1 && !AsLoneCompanion(name, tensor.dtype());
     if ((is_weight && (is_quantised || info.dtype == DType::kI8)) || (is_stack && is_quantised) ||
         (is_packed && is_weight)) {
       layer.Refuse("its scale is missing");
@@ -216,9 +220,7 @@ class Dequantiser {
 }  // namespace detail
 
 Checkpoint Dequantized(const Checkpoint& checkpoint, const DequantizeOptions& options) {
-  Checkpoint result;
-  detail::WatchingReads([&] { result = detail::Dequantiser(checkpoint, options).Run(); });
-  return result;
+  return detail::WatchingReads([&] { return detail::Dequantiser(checkpoint, options).Run(); });
 }
 
 }  // namespace ckptest

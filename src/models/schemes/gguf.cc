@@ -1,4 +1,5 @@
-// ggml's blocks decode by themselves, but GGUF keeps the second level of NVFP4's scales outside them.
+// ggml's blocks decode by themselves, but GGUF keeps the second level of NVFP4's scales outside
+// them.
 #include <optional>
 
 #include "models/schemes/layer.h"

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "io/byte_source.h"
 #include "dtypes/dtype_table.h"
+#include "io/byte_source.h"
 #include "models/schemes/layer.h"
 #include "models/schemes/parts.h"
 #include "models/schemes/scheme.h"
@@ -85,7 +85,8 @@ bool IsGptqVersion1(const Layer& layer, const Settings& settings) {
     layer.Refuse(Cat("GPTQ's checkpoint_format ", Quoted(format), " is not supported"));
   }
   if (const std::string alias = settings.Text("format").value_or(format); alias != format) {
-    layer.Refuse(Cat("its checkpoint_format is ", Quoted(format), ", but its format is ", Quoted(alias)));
+    layer.Refuse(
+        Cat("its checkpoint_format is ", Quoted(format), ", but its format is ", Quoted(alias)));
   }
   if (const std::string word = settings.Text("pack_dtype").value_or("int32"); word != "int32") {
     layer.Refuse(Cat("the pack_dtype ", Quoted(word), " is not supported"));
@@ -93,8 +94,9 @@ bool IsGptqVersion1(const Layer& layer, const Settings& settings) {
   return format == "gptq";
 }
 
-// The model's own, or one that `dynamic` gives to some layers. Its regexes are in a dialect of their
-// own and count in the order of the file, so the shapes choose among the widths that it lists.
+// The model's own, or one that `dynamic` gives to some layers. Its regexes are in a dialect of
+// their own and count in the order of the file, so the shapes choose among the widths that it
+// lists.
 GptqWidth GptqWidthOf(Layer& layer, const Settings& settings, const std::optional<Tensor>& index) {
   const std::optional<std::int64_t> bits = settings.Integer("bits");
   if (!bits) layer.Refuse("its configuration does not give its bits");
@@ -125,7 +127,8 @@ GptqWidth GptqWidthOf(Layer& layer, const Settings& settings, const std::optiona
 }
 
 std::optional<Weight> ReadGptq(Layer& layer) {
-  if (layer.leaf() != "qweight" || Info(layer.dtype()).kind != DTypeKind::kInteger) return std::nullopt;
+  if (layer.leaf() != "qweight" || Info(layer.dtype()).kind != DTypeKind::kInteger)
+    return std::nullopt;
   const Settings settings =
       layer.NeedSettings("gptq", "its method (GPTQ or AWQ), its version and its group size");
   const bool is_version_1 = IsGptqVersion1(layer, settings);
@@ -146,8 +149,10 @@ std::optional<Weight> ReadGptq(Layer& layer) {
   const std::int64_t groups = CeilDivide(columns, block.columns);
   const std::string because = Cat("GPTQ with ", bits, " bits in ", GroupsText(block.columns));
   const Tensor scales = layer.NeedFloats("scales", {groups, rows}, because);
-  const Tensor words = layer.Need("qzeros", {DType::kI32}, {groups, CeilDivide(rows * bits, 32)}, because);
-  const Tensor zeros = Decoded({.codes = GptqZeroCodes(words, bits, is_version_1), .shape = {groups, rows}});
+  const Tensor words =
+      layer.Need("qzeros", {DType::kI32}, {groups, CeilDivide(rows * bits, 32)}, because);
+  const Tensor zeros =
+      Decoded({.codes = GptqZeroCodes(words, bits, is_version_1), .shape = {groups, rows}});
   Decoding decoding = {.codes = {layer.payload().Transposed(), DType::kU8, bits},
                        .shape = {rows, columns},
                        .block = block,

@@ -34,7 +34,8 @@ class Layer {
     Tensor tensor;
   };
 
-  // `leaf` is that of `name`, or of the name that the payload has in its file. Both must outlive this.
+  // `leaf` is that of `name`, or of the name that the payload has in its file. Both must outlive
+  // this.
   Layer(const QuantisedModel& model, std::string_view name, std::string_view leaf,
         const Tensor& payload);
 

@@ -36,7 +36,8 @@ MlxMode MlxModeOf(const Layer& layer) {
                          : mode.bits == usual.bits && mode.group == usual.group) {
       return mode;
     }
-    layer.Refuse(Cat("MLX has no ", name, " mode with ", mode.bits, " bits in ", GroupsText(mode.group)));
+    layer.Refuse(
+        Cat("MLX has no ", name, " mode with ", mode.bits, " bits in ", GroupsText(mode.group)));
   }
   layer.Refuse(Cat("MLX's mode ", Quoted(name), " is unknown"));
 }
@@ -63,7 +64,8 @@ std::optional<Weight> ReadMlx(Layer& layer) {
   }
   const Shape shape = WithColumns(layer.shape(), layer.shape().back() * 32 / bits);
   const Shape grid = WholeGroupsOf(layer, shape, mode.group);
-  const std::string because = Cat("the configuration's ", bits, " bits in ", GroupsText(mode.group));
+  const std::string because =
+      Cat("the configuration's ", bits, " bits in ", GroupsText(mode.group));
   if (mode.name == "nvfp4") return MlxNvfp4(layer, shape, grid, because);
   if (mode.name == "mxfp4") return Mxfp4Weight(layer, shape, NeedExponents(layer, "scales", shape));
   if (mode.name == "mxfp8") {

@@ -51,7 +51,8 @@ std::optional<std::size_t> QuantisedModel::IndexOfStored(const Artifact* artifac
   const std::optional<std::size_t> index = IndexOf(name);
   if (!index || entries()[*index].make) return std::nullopt;
   const std::optional<Origin>& origin = DataOf(entries()[*index].tensor).origin;
-  return origin && origin->artifact.get() == artifact && origin->name == name ? index : std::nullopt;
+  return origin && origin->artifact.get() == artifact && origin->name == name ? index
+                                                                              : std::nullopt;
 }
 
 const Artifact* QuantisedModel::ArtifactOf(const Tensor& tensor) const {

@@ -18,8 +18,8 @@ bool CouldBeComfy(const Shape& grid) {
 
 void RequireNvfp4Settings(const Layer& layer, const Shape& grid) {
   if (!layer.settings() && !CouldBeComfy(grid)) return;
-  const Settings settings =
-      layer.NeedSettings("modelopt", "its writer, for ModelOpt and ComfyUI order the bytes differently");
+  const Settings settings = layer.NeedSettings(
+      "modelopt", "its writer, for ModelOpt and ComfyUI order the bytes differently");
   const std::string algorithm = settings.Text("quant_algo").value_or("NVFP4");
   if (algorithm != "MIXED_PRECISION" && algorithm.find("NVFP4") == std::string::npos) {
     layer.Refuse(Cat("it is stored as NVFP4, but its quant_algo is ", Quoted(algorithm)));
@@ -41,7 +41,8 @@ std::optional<Weight> ReadModelOpt(Layer& layer) {
   if (!layer.Has(scale_leaf) && !layer.Has(scale_leaf + "_2")) return std::nullopt;
   layer.RequirePayload({DType::kU8}, 2);
   if (const DType stored = layer.Need(scale_leaf).dtype(); stored != DType::kF8_E4M3) {
-    layer.Refuse(Cat("with ", Name(stored), " scales it is not NVFP4; other packed weights of "
+    layer.Refuse(Cat("with ", Name(stored),
+                     " scales it is not NVFP4; other packed weights of "
                      "these names, such as ModelOpt's INT4, are not supported"));
   }
   const Shape shape = WithColumns(layer.shape(), 2 * layer.shape().back());

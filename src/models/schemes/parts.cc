@@ -68,7 +68,8 @@ Tensor NeedExponents(Layer& layer, std::string_view leaf, const Shape& shape) {
 
 bool FitsLeadingAxes(const Tensor& factors, const Shape& shape) {
   const Shape leading = WithoutTrailingOnes(factors.shape());
-  return leading.size() <= shape.size() && std::equal(leading.begin(), leading.end(), shape.begin());
+  return leading.size() <= shape.size() &&
+         std::equal(leading.begin(), leading.end(), shape.begin());
 }
 
 Tensor ScaledByLeadingAxes(Codes codes, const Shape& shape, const Tensor& factors,
@@ -108,9 +109,8 @@ Weight Nvfp4Weight(const Layer& layer, const Shape& shape, const Tensor& e4m3_sc
 }
 
 Weight ByteWideWeight(Layer& layer, std::string_view scale_leaf, std::optional<Block> block) {
-  layer.RequirePayload({DType::kF8_E4M3, DType::kF8_E5M2, DType::kF8_E4M3FNUZ, DType::kF8_E5M2FNUZ,
-                        DType::kI8},
-                       0);
+  layer.RequirePayload(
+      {DType::kF8_E4M3, DType::kF8_E5M2, DType::kF8_E4M3FNUZ, DType::kF8_E5M2FNUZ, DType::kI8}, 0);
   Tensor scales = layer.Need(scale_leaf);
   if (scales.dtype() == DType::kU8) scales = Relabelled(scales, DType::kF8_E8M0);
   layer.RequireFloats(scale_leaf, scales);
@@ -130,7 +130,8 @@ Weight ByteWideWeight(Layer& layer, std::string_view scale_leaf, std::optional<B
       layer.Refuse(Cat("the shape of ", layer.NameOf(scale_leaf), " is ", ShapeText(scales.shape()),
                        ", and its configuration gives no block size"));
     }
-    return {ScaledByLeadingAxes(codes, shape, scales, zeros), ByteWideEncoding(layer.dtype(), false)};
+    return {ScaledByLeadingAxes(codes, shape, scales, zeros),
+            ByteWideEncoding(layer.dtype(), false)};
   }
   if (shape.size() < 2) layer.Refuse("it is not a matrix");
   if (const Shape grid = GridOf(shape, *block); !FitsGrid(scales.shape(), grid)) {
@@ -138,8 +139,9 @@ Weight ByteWideWeight(Layer& layer, std::string_view scale_leaf, std::optional<B
   }
   const bool is_mx =
       scales.dtype() == DType::kF8_E8M0 && block->rows == 1 && block->columns == kMxGroup;
-  return {Decoded({.codes = codes, .shape = shape, .block = *block, .zeros = zeros, .scales = scales}),
-          ByteWideEncoding(layer.dtype(), is_mx)};
+  return {
+      Decoded({.codes = codes, .shape = shape, .block = *block, .zeros = zeros, .scales = scales}),
+      ByteWideEncoding(layer.dtype(), is_mx)};
 }
 
 }  // namespace ckptest::detail

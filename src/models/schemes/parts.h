@@ -20,7 +20,7 @@ bool IsFloat8(DType dtype);
 
 Shape WithColumns(Shape shape, std::int64_t columns);
 std::string GroupsText(std::int64_t group);  // "groups of 128"
-std::string BlockText(Block block);  // "blocks of 128x128"
+std::string BlockText(Block block);          // "blocks of 128x128"
 
 // The group_size of `settings`, where -1 stands for a whole row.
 std::int64_t GroupSizeIn(const Layer& layer, const Settings& settings, std::int64_t columns);

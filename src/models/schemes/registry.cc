@@ -7,8 +7,8 @@ namespace ckptest::detail {
 // A scheme that its own tensors mark comes before one that has the same names without the mark.
 std::span<const Scheme> Schemes() {
   static const Scheme schemes[] = {
-      UnsupportedSchemes(), GgufScheme(), BitsAndBytesScheme(), ComfyScheme(),
-      AwqScheme(),          GptqScheme(), CompressedTensorsScheme(), GptOssScheme(),
+      UnsupportedSchemes(), GgufScheme(),     BitsAndBytesScheme(),      ComfyScheme(),
+      AwqScheme(),          GptqScheme(),     CompressedTensorsScheme(), GptOssScheme(),
       MlxScheme(),          ModelOptScheme(), ByteWideScheme(),
   };
   return schemes;

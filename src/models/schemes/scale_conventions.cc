@@ -81,7 +81,8 @@ std::vector<std::string> ScaleNamesOf(std::string_view name, DType dtype) {
     if (!scale || (convention.payload.empty() && Info(dtype).kind == DTypeKind::kInteger)) continue;
     if (std::ranges::find(names, *scale) == names.end()) names.push_back(std::move(*scale));
   }
-  if (!names.empty() && AsLoneCompanion(name, dtype)) return {};  // NVFP4's scales are F8 themselves.
+  if (!names.empty() && AsLoneCompanion(name, dtype))
+    return {};  // NVFP4's scales are F8 themselves.
   return names;
 }
 

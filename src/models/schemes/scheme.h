@@ -21,18 +21,18 @@ enum class PayloadType : std::uint8_t {
   kNarrowFloat,  // F8, F6 or F4.
   kInteger,      // Often several values to an element.
   kNarrowFloatOrInteger,
-  kBytes,  // U8.
+  kBytes,      // U8.
   kFlattened,  // U8, or one column of any type: bitsandbytes can label its bytes as floats.
   kNVFP4,
 };
 
 // What a companion holds.
 enum class Part : std::uint8_t {
-  kScale,             // The payload means nothing without it.
-  kSecondScale,       // It scales the scales.
-  kOffset,            // Zero points, biases and codebooks.
-  kDescriptor,        // Shapes, indices and JSON.
-  kActivationScale,   // These two are not needed to decode the weight.
+  kScale,            // The payload means nothing without it.
+  kSecondScale,      // It scales the scales.
+  kOffset,           // Zero points, biases and codebooks.
+  kDescriptor,       // Shapes, indices and JSON.
+  kActivationScale,  // These two are not needed to decode the weight.
   kActivationOffset,
 };
 
@@ -70,7 +70,7 @@ bool MayBeFlattenedCodes(const Tensor& tensor);
 
 struct Weight {
   Tensor values;
-  std::string encoding;   // For Tensor::encoding().
+  std::string encoding;  // For Tensor::encoding().
   // What replaces the last part of the payload's name, if anything. Empty: the dot goes too.
   std::optional<std::string> leaf = {};
 };
