@@ -1,4 +1,4 @@
-// What is timed. The files are those of make_files.py and make_torch_files.py.
+// What is timed. The files are those of make_files.py, make_torch_files.py and schemes.py.
 #include <ckptest/matchers.h>
 
 #include "harness.h"
@@ -13,6 +13,11 @@ Checkpoint Open(const Path& path) { return Checkpoint::Open(path); }
 
 bool Near(const Inputs& in) {
   return Value(Open(in[0]), CheckpointNear(Open(in[1]), {.relerr = 0.1, .cos = 0.99}));
+}
+
+bool NearOnceDequantised(const Inputs& in) {
+  return Value(Dequantized(Open(in[0])),
+               CheckpointNear(Open(in[1]), {.relerr = 0.15, .cos = 0.98}));
 }
 
 bool Finite(const Inputs& in) { return Value(Open(in[0]), AllFinite()); }
@@ -54,6 +59,7 @@ const Lock& LockOfA() {
 std::vector<Job> AllJobs() {
   const Path a = "a.safetensors";
   const Path b = "b.safetensors";
+  const Path unquantised = "unquantised.safetensors";
   return {
       {"near", {b, a}, Near},
       {"identical",
@@ -81,6 +87,13 @@ std::vector<Job> AllJobs() {
        [](const Inputs& in) { return Value(Open(in[0]), ScalesFinite()); }},
       {"scan_scales", {"q.gguf"}, ScanEveryScale},
       {"near_q4_k", {"q4_k.gguf", "q4_k_source.safetensors"}, Near},
+      {"near_fp8", {"fp8", unquantised}, NearOnceDequantised},
+      {"near_nvfp4", {"nvfp4", unquantised}, NearOnceDequantised},
+      {"near_nf4", {"nf4", unquantised}, NearOnceDequantised},
+      {"near_mlx", {"mlx", unquantised}, NearOnceDequantised},
+      {"near_gptq", {"gptq", unquantised}, NearOnceDequantised},
+      {"near_gptq_shuffled", {"gptq_shuffled", unquantised}, NearOnceDequantised},
+      {"near_awq", {"awq", unquantised}, NearOnceDequantised},
       {"near_f16", {"b_f16.safetensors", "a_f16.safetensors"}, Near},
       {"near_f16_bf16", {"b_f16.safetensors", a}, Near},
       {"near_f32", {"after.safetensors", "before.safetensors"}, Near},

@@ -6,6 +6,7 @@ is its own; imports are not timed. Set GGML_LIBRARY to libggml-base.so to includ
 
 import argparse
 import ctypes
+import functools
 import json
 import multiprocessing
 import os
@@ -61,6 +62,25 @@ def torch_near() -> Work:
     return work
 
 
+def torch_dequantise(scheme: str) -> Work:
+    from safetensors.torch import load_file
+    from schemes import SCHEMES
+
+    def work() -> object:
+        stored = load_file(f"{scheme}/model.safetensors")
+        figures = []
+        for name, reference in load_file("unquantised.safetensors").items():
+            stem = name.removesuffix("weight")
+            parts = {k.removeprefix(stem): v for k, v in stored.items() if k.startswith(stem)}
+            a, r = SCHEMES[scheme].dequantise(parts).flatten(), reference.float().flatten()
+            d = a - r
+            figures.append((d.norm() / r.norm(), a @ r / a.norm() / r.norm(), d.abs().max()))
+            assert figures[-1][0] < 0.15
+        return figures
+
+    return work
+
+
 def torch_adamw() -> Work:
     from safetensors.torch import load_file
 
@@ -108,6 +128,10 @@ def ggml_validate() -> Work:
 PEERS: list[tuple[Callable[[], Work], str, int]] = [
     (numpy_near, "near", 2),
     (torch_near, "near", 2),
+    *(
+        (functools.partial(torch_dequantise, scheme), f"near_{scheme}", 1)
+        for scheme in ("fp8", "nvfp4", "nf4", "mlx", "gptq", "gptq_shuffled", "awq")
+    ),
     (torch_adamw, "adamw", 1),
     (torch_stable_rank, "stable_rank", 1),
     (openssl_sha256, "lock_of", 2),
@@ -137,13 +161,14 @@ def main() -> None:
         command = [arguments.bench, f"--benchmark_filter=^{job}/", "--benchmark_format=json", "."]
         report = subprocess.check_output(command, stderr=subprocess.DEVNULL)
         if not report.strip():
-            print(f"{job:14} is left out: its files have not been made")
+            print(f"{job:18} is left out: its files have not been made")
             continue
         ours = json.loads(report)["benchmarks"][0]["real_time"] / 1000
         with multiprocessing.Pool(1) as pool:
             theirs, peak = pool.apply(best_time_and_peak, (prepare, rounds))
+        peer = getattr(prepare, "func", prepare).__name__
         print(
-            f"{job:14} {ours:6.3f} s   {prepare.__name__:18} {theirs:7.3f} s {peak:6.0f} MiB"
+            f"{job:18} {ours:6.3f} s   {peer:18} {theirs:7.3f} s {peak:6.0f} MiB"
             f"   {theirs / ours:5.1f}x",
             flush=True,
         )
