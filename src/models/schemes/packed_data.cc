@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include "dtypes/dtype_table.h"
 #include "models/schemes/layer.h"
 #include "models/schemes/scale_conventions.h"
 #include "models/schemes/scheme.h"
 #include "tensor/data.h"
+#include "text/findings.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {
@@ -47,6 +50,10 @@ bool MayBePacked(const Tensor& tensor) {
   return Info(tensor.dtype()).kind == DTypeKind::kInteger || MayBeFlattenedCodes(tensor);
 }
 
+std::string DequantiseCall(Voice voice) {
+  return Say(voice, "use Dequantized(checkpoint)", "add --dequantize");
+}
+
 }  // namespace
 
 bool IsPackedData(const Tensor& tensor) {
@@ -63,18 +70,35 @@ bool IsPackedData(const Checkpoint& checkpoint, std::string_view name, const Ten
   return IsPackedUnder(name, tensor, is_in_view) || IsPackedData(tensor);
 }
 
-bool AnyBelongsToScheme(const Checkpoint& checkpoint, std::span<const std::string> names) {
-  return std::ranges::any_of(names, [&](const std::string& name) {
-    const Tensor tensor = checkpoint.at(name);
-    if (IsPackedData(checkpoint, name, tensor)) return true;
-    const std::optional<Companion> companion = FindCompanion(checkpoint, name, tensor);
-    return companion && !companion->payload.empty();
+bool HasSchemeThatOtherLacks(const Checkpoint& checkpoint, std::span<const std::string> other) {
+  std::set<std::string_view> other_leaves;
+  for (const std::string& name : other) other_leaves.insert(LeafOf(name));
+  return std::ranges::any_of(DataOf(checkpoint).entries, [&](const CheckpointEntry& entry) {
+    if (entry.make || other_leaves.contains(LeafOf(entry.name))) return false;
+    if (IsPackedData(checkpoint, entry.name, entry.tensor)) return true;
+    const std::optional<Companion> companion = FindCompanion(checkpoint, entry.name, entry.tensor);
+    return companion && companion->role != CompanionRole::kOther && !companion->payload.empty();
   });
 }
 
-std::string DequantiseAdvice(Voice voice) {
-  return Say(voice, "compare Dequantized(checkpoint), which has the weights that they encode",
-             "pass --dequantize to compare the weights that they encode");
+std::string PackedDataLine(Voice voice) {
+  return Line(
+      Cat("no tolerance applies to packed data; to dequantise it, ", DequantiseCall(voice)));
+}
+
+std::string PackedDataInLockLine(Voice voice) {
+  return PackedDataLine(voice) + ", and make the lock in the same way";
+}
+
+std::string SchemeLine(Voice voice) {
+  return Line(Cat("one side has the tensors of a quantisation scheme; to dequantise it, ",
+                  DequantiseCall(voice)));
+}
+
+std::string OneSidedSchemeLine(const Checkpoint& left, const Checkpoint& right, Voice voice) {
+  const bool is_one_sided =
+      HasSchemeThatOtherLacks(left, right.names()) || HasSchemeThatOtherLacks(right, left.names());
+  return is_one_sided ? SchemeLine(voice) : "";
 }
 
 }  // namespace ckptest::detail

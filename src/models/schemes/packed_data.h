@@ -19,10 +19,18 @@ bool IsPackedData(const Checkpoint& checkpoint, std::string_view name, const Ten
 // The same for a tensor on its own, which is known by the name that it has in its file.
 bool IsPackedData(const Tensor& tensor);
 
-// Whether any of these tensors is one that Dequantized would consume: packed data, or a scale.
-bool AnyBelongsToScheme(const Checkpoint& checkpoint, std::span<const std::string> names);
+// Whether `checkpoint` has companions or packed data of a kind that the `other` names lack
+// altogether. One lost scale among many is another fault, which dequantising would not mend.
+bool HasSchemeThatOtherLacks(const Checkpoint& checkpoint, std::span<const std::string> other);
 
-// A clause, such as "pass --dequantize to compare the weights that they encode".
-std::string DequantiseAdvice(Voice voice);
+inline constexpr std::string_view kPackedDataDiffers = "packed data differs";
+
+// Lines that advise dequantising, each with its line break in front.
+std::string PackedDataLine(Voice voice);
+std::string PackedDataInLockLine(Voice voice);
+std::string SchemeLine(Voice voice);
+
+// SchemeLine, if either has a scheme that the other lacks. Else nothing.
+std::string OneSidedSchemeLine(const Checkpoint& left, const Checkpoint& right, Voice voice);
 
 }  // namespace ckptest::detail

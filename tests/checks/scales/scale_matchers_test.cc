@@ -185,6 +185,11 @@ TEST(CompanionScales, AreCheckedInEveryConvention) {
       {"weight", DType::kF8_E4M3, "weight_scale_inv", DType::kF8_E8M0},
       {"weight", DType::kF8_E5M2, "input_scale", DType::kF64},
       {"weight", DType::kF8_E4M3, "scale_weight"},
+      {"weight", DType::kF8_E4M3, "scale"},
+      {"weight", DType::kF8_E4M3, "qscale_weight"},
+      {"weight", DType::kF8_E4M3, "activation_scale"},
+      {"k_proj.weight", DType::kF8_E4M3, "k_scale"},
+      {"v_proj.weight_packed", DType::kI32, "v_scale"},
       {"gate_up_proj", DType::kF8_E4M3, "gate_up_proj_scale_inv"},
       {"gate_up_proj", DType::kU8, "gate_up_proj_weight_scale"},
       {"w13_weight", DType::kU8, "w13_weight_scale_2"},
@@ -244,7 +249,7 @@ TEST(CompanionScales, OffsetsMustBeFiniteAndCodesAreNoScales) {
 
 TEST(CompanionScales, PlainParametersAreNotScales) {
   Named plain = {{"a.weight", Payload(DType::kBF16)}, {"q.weight", Payload(DType::kF8_E4M3)}};
-  for (const char* name : {"scale", "a.scale", "q.scale", "a.scales", "a.biases", "a.input_scale",
+  for (const char* name : {"scale", "a.scale", "a.scales", "a.biases", "a.input_scale",
                            "logit_scale", "a.layer_scale", "q.upscales", "loss_weight_scale"}) {
     plain[name] = ScalePair(kBadScale);
   }
