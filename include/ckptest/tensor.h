@@ -54,7 +54,8 @@ class Tensor {
   Shape shape() const;
 
   // How the values are stored: the dtype's name ("BF16", "Q4_K"), or the scheme that Dequantized
-  // has undone ("gptq-4", "nvfp4"). Rearranging views keep it, and so does a Cast to a wider type.
+  // has undone ("gptq-4", "nvfp4"). Rearranging views keep it, and so does a Cast that loses
+  // little.
   std::string encoding() const;
 
   // How many values Read gives: two for each complex element.

@@ -29,14 +29,15 @@ struct Tolerance {
   std::optional<double> relerr = {};   // At most. Forgives noise in proportion to the whole.
   std::optional<double> cos = {};      // At least. Forgives a common factor.
   std::optional<double> max_abs = {};  // At most. Forgives no single outlier.
-  // By default kMatrix for a stack of matrices of 32x32 or more, and kTensor for the rest.
+  // By default each matrix of a stack is judged alone if it is 32x32 or more, and so is each expert
+  // of a stack whose name says experts. Other tensors are judged whole.
   std::optional<Over> over = {};
 };
 
 // Chooses a tolerance for each tensor:
 //
 //   [](const std::string&, const Tensor& actual) {
-//     return Tolerance{.relerr = actual.dtype() == DType::kQ4_K ? 0.1 : 0.01};
+//     return Tolerance{.relerr = actual.encoding() == "Q4_K" ? 0.1 : 0.01};
 //   }
 using ToleranceFor = std::function<Tolerance(const std::string& name, const Tensor& actual)>;
 

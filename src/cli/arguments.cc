@@ -101,6 +101,9 @@ void AddGeneralFlags(CLI::App& app, Settings& settings) {
 
 void AddSelectionFlags(CLI::App& app, Selection& selection) {
   const std::string group = "Tensors, in the order applied";
+  app.add_flag("--dequantize", selection.dequantize,
+               "See FP8, GPTQ, AWQ and the like as F32 weights")
+      ->group(group);
   app.add_flag("--hf-layout", selection.hf_layout, "See GGUF with Hugging Face's names and layout")
       ->group(group);
   AddRepeatable(app, "--strip-prefix", "PREFIX", selection.strip_prefixes,

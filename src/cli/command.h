@@ -15,6 +15,7 @@ enum class Outcome { kHolds = 0, kViolated = 1, kError = 2 };
 
 // The views that every input is seen through, in this order.
 struct Selection {
+  bool dequantize = false;
   bool hf_layout = false;
   std::vector<std::string> strip_prefixes;
   std::vector<std::string> select;

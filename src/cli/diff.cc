@@ -23,6 +23,7 @@
 #include "dtypes/type_text.h"
 #include "io/atomic_write.h"
 #include "measure/bounds.h"
+#include "models/schemes/packed_data.h"
 #include "text/errors.h"
 #include "text/text.h"
 
@@ -86,9 +87,9 @@ void ExplainWorst(const JudgedComparison& judged, Diff& diff) {
   for (const std::size_t index : diff.worst) {
     DiffRow& row = diff.rows[index];
     if (!row.fails) continue;
-    if (row.tensor.relation >= Relation::kChanged)
+    if (row.tensor.relation >= Relation::kChanged && !row.tensor.is_packed)
       row.cause = CauseText(SuspectOf(judged, row.tensor));
-    if (!advised) row.advice = SpanAdvice(row.tensor, Voice::kCommand);
+    if (!advised) row.advice = ToleranceAdvice(row.tensor, Voice::kCommand);
     advised = advised || !row.advice.empty();
   }
 }
@@ -103,6 +104,7 @@ Diff MakeDiff(const Checkpoint& reference, const Checkpoint& actual, const Toler
       HasBound(tolerance) ? ToleranceText(tolerance) : "with no bound, only identical ones pass";
   diff.extras = inspection.ExtrasText();
   diff.names = judged->Names();
+  if (judged->failing > 0) diff.advice = OneSidedSchemeLine(actual, reference, Voice::kCommand);
   diff.rows = RowsWorstFirst(*judged);
   diff.worst = ChooseWorst(diff.rows);
   diff.pooled = PooledSums(judged->tensors).distance();
@@ -148,7 +150,7 @@ Reply RunDiff(const Settings& settings, const DiffOptions& options) {
   } catch (const UsageError& error) {
     throw UsageError(MessageOf(error, Voice::kCommand) + FlagAdvice(whole, settings.selection));
   }
-  if (diff.Count(Relation::kMissing) > 0) diff.advice = FlagAdvice(whole, settings.selection);
+  if (diff.Count(Relation::kMissing) > 0) diff.advice += FlagAdvice(whole, settings.selection);
   if (options.report) WriteAtomically(*options.report, DiffTsv(diff));
   if (options.html) WriteAtomically(*options.html, DiffHtml(diff));
   return {diff.outcome, settings.json ? DiffJson(diff) : DiffText(diff)};

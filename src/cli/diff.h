@@ -29,12 +29,13 @@ struct DiffRow {
   ComparedTensor tensor;
   bool fails = false;
   std::string cause = {};   // "likely cause: ...", for those of the worst that fail and have one.
-  std::string advice = {};  // For the first of those that fails only by its span.
+  std::string advice = {};  // For the first of those that has any.
 
   // Whether the figures of the whole tensor leave it unclear why it fails.
   bool NeedsMoreThanFigures() const {
     return fails && tensor.comparable() &&
-           (tensor.spans.count > 0 || !tensor.sums.finite() || tensor.sums.max_abs == 0);
+           (tensor.is_packed || tensor.spans.count > 0 || !tensor.sums.finite() ||
+            tensor.sums.max_abs == 0);
   }
 };
 
@@ -45,7 +46,7 @@ struct Diff {
   Outcome outcome = Outcome::kHolds;
   std::string verdict = {};  // "3 of 8 tensors fail"
   std::string demand = {};   // "each tensor: relerr <= 0.1"
-  std::string advice = {};   // A line with the flags that would pair more names.
+  std::string advice = {};   // Lines with the flags that would pair more tensors.
   std::string extras = {};   // Those that were left out, to follow the verdict.
   PairedNames names = {};
   std::vector<DiffRow> rows = {};       // Every name of either side, worst first.

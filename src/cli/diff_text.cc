@@ -36,7 +36,9 @@ std::string DiffHeadText(const Diff& diff) {
 }
 
 std::string OneSidedNamesText(const Diff& diff) {
-  if (diff.Count(Relation::kMissing) + diff.Count(Relation::kUnexpected) == 0) return "";
+  if (diff.Count(Relation::kMissing) + diff.Count(Relation::kUnexpected) == 0) {
+    return diff.advice.empty() ? "" : diff.advice + '\n';
+  }
   return Cat('\n', Paint(Ink::kBold, "On one side only"),
              ListMissingAndUnexpected(diff.names, Voice::kCommand, 0), diff.advice, '\n');
 }
@@ -45,7 +47,8 @@ void AddDiffRow(const DiffRow& row, bool mark_failures, Table& table) {
   const ComparedTensor& tensor = row.tensor;
   const Distance distance = tensor.sums.distance();
   const auto figure = [&](std::string text) {
-    return tensor.comparable() ? Table::Cell{std::move(text)} : Table::Cell{"-", Ink::kDim};
+    return tensor.comparable() && !tensor.is_packed ? Table::Cell{std::move(text)}
+                                                    : Table::Cell{"-", Ink::kDim};
   };
   const bool is_changed = tensor.relation == Relation::kChanged;
   table.AddRow({{mark_failures && row.fails ? "FAIL" : "", Ink::kRed},

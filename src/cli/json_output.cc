@@ -63,8 +63,10 @@ Json CheckpointJson(const Checkpoint& checkpoint) {
 
 Json ListedJson(const ListedTensor& listed) {
   const TensorData& data = DataOf(listed.tensor);
-  Json json = {
-      {"name", ValidUtf8(listed.name)}, {"dtype", Name(data.dtype)}, {"shape", data.shape}};
+  Json json = {{"name", ValidUtf8(listed.name)},
+               {"dtype", Name(data.dtype)},
+               {"shape", data.shape},
+               {"encoding", listed.tensor.encoding()}};
   if (data.bytes) {
     json["bytes"] = data.bytes->size();
   } else {
@@ -194,6 +196,7 @@ std::string ListingJson(const Listing& listing) {
   return JsonText(
       {{"checkpoint", CheckpointJson(listing.checkpoint)},
        {"flaws", artifact.flaws},
+       {"schemes", listing.schemes},
        {"metadata", artifact.metadata ? StrictJson(artifact.metadata()) : Json::object()},
        {"tensors", std::move(tensors)}});
 }

@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "ckptest/layout.h"
 #include "cli/contents.h"
 #include "cli/inputs.h"
 #include "cli/json_output.h"
@@ -14,6 +15,7 @@
 #include "cli/progress.h"
 #include "cli/terminal.h"
 #include "dtypes/type_text.h"
+#include "text/errors.h"
 #include "text/names.h"
 #include "text/text.h"
 
@@ -29,6 +31,20 @@ struct ListedRun {
 };
 
 bool CanBeRead(const Tensor& tensor) { return DataOf(tensor).bytes != nullptr; }
+
+void CountSchemes(const Checkpoint& whole, Listing& listing) {
+  try {
+    const Checkpoint decoded = Dequantized(whole);
+    for (const CheckpointEntry& entry : DataOf(decoded).entries) {
+      const Tensor tensor = entry.Resolve();
+      if (DataOf(tensor).decoded_from) ++listing.schemes[tensor.encoding()];
+    }
+  } catch (const IoError&) {
+    throw;
+  } catch (const ArtifactError& error) {
+    listing.scheme_problem = CauseOf(error, Voice::kCommand);
+  }
+}
 
 Listing MakeListing(const Checkpoint& checkpoint, bool with_stats) {
   std::vector<ValueStats> stats;
@@ -67,8 +83,8 @@ std::vector<ListedTensors> SplitByKind(const ListedTensors& tensors) {
   std::vector<ListedTensors> kinds;
   for (const ListedTensor* listed : tensors) {
     const std::string kind =
-        Cat(TypeText(listed->tensor.dtype(), listed->tensor.shape()), CanBeRead(listed->tensor),
-            listed->stats && listed->stats->nonfinite > 0);
+        Cat(TypeText(listed->tensor.dtype(), listed->tensor.shape()), listed->tensor.encoding(),
+            CanBeRead(listed->tensor), listed->stats && listed->stats->nonfinite > 0);
     const auto [place, is_new] = places.emplace(kind, kinds.size());
     if (is_new) kinds.emplace_back();
     kinds[place->second].push_back(listed);
@@ -112,6 +128,12 @@ std::vector<Table::Cell> StatsCells(const ListedTensors& members) {
           {Count(total.nonfinite), total.nonfinite > 0 ? Ink::kRed : Ink::kDim}};
 }
 
+// "BF16", or "F32 from gptq-4"
+std::string DTypeCellText(const Tensor& tensor) {
+  const std::string dtype(Name(tensor.dtype()));
+  return tensor.encoding() == dtype ? dtype : Cat(dtype, " from ", tensor.encoding());
+}
+
 std::string TensorTableText(const Listing& listing, const LsOptions& options) {
   constexpr auto kRight = Table::Align::kRight;
   std::vector<Table::Column> columns = {{"dtype"}, {"shape"}, {"count", kRight}, {"size", kRight}};
@@ -126,7 +148,7 @@ std::string TensorTableText(const Listing& listing, const LsOptions& options) {
     const Tensor& first = run.members[0]->tensor;
     const std::int64_t count = std::ssize(run.members);
     std::vector<Table::Cell> cells = {
-        {std::string(Name(first.dtype())), Ink::kCyan},
+        {DTypeCellText(first), Ink::kCyan},
         {ShapeText(first.shape())},
         {Count(count)},
         {CanBeRead(first) ? ByteSize(count * TensorBytes(first)) : "-"}};
@@ -169,6 +191,11 @@ std::string OverviewText(const Listing& listing) {
                   Count(std::ssize(artifact.files), "file")));
   add("tensors", Cat(Count(std::ssize(listing.tensors)), ", with ", Count(values, "value")));
   add("dtypes", DTypeSharesText(listing));
+  std::vector<std::string> schemes;
+  for (const auto& [name, weights] : listing.schemes)
+    schemes.push_back(Cat(name, " in ", Count(weights, "weight")));
+  add("schemes", Join(schemes, ", "));
+  add("schemes", listing.scheme_problem, Ink::kYellow);
   for (const std::string& flaw : artifact.flaws) add("flaw", flaw, Ink::kYellow);
   return Cat(Paint(Ink::kBold, PathText(artifact.path)), '\n', table.Text());
 }
@@ -180,7 +207,9 @@ std::string ListingSection(std::string_view title, const std::string& lines) {
 }  // namespace
 
 Reply RunLs(const Settings& settings, const LsOptions& options) {
-  const Listing listing = MakeListing(OpenInput(options.path, settings), options.stats);
+  const Inputs whole = OpenWhole({options.path}, settings.limits);
+  Listing listing = MakeListing(Selected(whole, settings.selection).checkpoints[0], options.stats);
+  CountSchemes(whole.checkpoints[0], listing);
   if (settings.json) return {Outcome::kHolds, ListingJson(listing)};
   const std::string tensors = listing.tensors.empty() ? "" : TensorTableText(listing, options);
   return {Outcome::kHolds,

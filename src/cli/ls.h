@@ -1,6 +1,8 @@
 // ckptest ls
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,6 +28,9 @@ struct ListedTensor {
 struct Listing {
   Checkpoint checkpoint;
   std::vector<ListedTensor> tensors;  // In natural order.
+  // How many weights each quantisation scheme holds, or why they cannot be dequantised.
+  std::map<std::string, std::int64_t> schemes = {};
+  std::string scheme_problem = {};
 };
 
 Reply RunLs(const Settings& settings, const LsOptions& options);

@@ -57,6 +57,9 @@ void ApplyGlobs(const GlobFilter& filter, Inputs& inputs) {
 }  // namespace
 
 Inputs Selected(Inputs inputs, const Selection& selection) {
+  if (selection.dequantize) {
+    for (Checkpoint& checkpoint : inputs.checkpoints) checkpoint = Dequantized(checkpoint);
+  }
   if (selection.hf_layout) ApplyHuggingFaceLayout(inputs.checkpoints);
   if (const std::vector<std::string>& prefixes = selection.strip_prefixes; !prefixes.empty()) {
     for (Checkpoint& checkpoint : inputs.checkpoints)

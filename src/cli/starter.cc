@@ -37,8 +37,9 @@ std::string CppOpenCall(const Settings& settings) {
     if (value != OpenOptions().*limit.field) changed.push_back(Cat('.', limit.name, " = ", value));
   }
   const Selection& selection = settings.selection;
-  const std::string open =
+  std::string open =
       Cat("Open(kCheckpoint", changed.empty() ? "" : Cat(", {", Join(changed, ", "), '}'), ')');
+  if (selection.dequantize) open = Cat("Dequantized(", open, ')');
   return Cat(selection.hf_layout ? Cat("InHuggingFaceLayout(", open, ')') : open,
              CppViewCall("StripPrefixes", selection.strip_prefixes),
              CppViewCall("Select", selection.select), CppViewCall("Except", selection.except));

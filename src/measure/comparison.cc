@@ -11,6 +11,7 @@
 #include "measure/bounds.h"
 #include "measure/pair_tally.h"
 #include "measure/trip_check.h"
+#include "models/schemes/packed_data.h"
 #include "tensor/data.h"
 #include "tensor/extras.h"
 #include "tensor/scan.h"
@@ -55,6 +56,15 @@ ComparedTensor OnOneSideOnly(const CheckpointEntry& entry, Relation relation) {
   return result;
 }
 
+// Integers may have another width, as an index does in I32 and in I64.
+bool HasSameCodes(const ComparedTensor& tensor) {
+  const auto is_integer = [](const Side& side) {
+    return Info(side.dtype).kind == DTypeKind::kInteger;
+  };
+  return tensor.relation == Relation::kIdentical ||
+         (is_integer(tensor.actual) && is_integer(tensor.reference) && tensor.sums.max_abs == 0);
+}
+
 // Tensors that cannot be measured are the worst; then the largest relerr.
 auto Badness(const TensorDiff& diff) {
   return std::tuple(!diff.distance, diff.distance ? diff.distance->relerr : 0, diff.relation);
@@ -63,7 +73,7 @@ auto Badness(const TensorDiff& diff) {
 }  // namespace
 
 Comparer::Comparer(const Checkpoint& actual, Checkpoint reference, CompareOptions options)
-    : reference_(std::move(reference)), options_(std::move(options)) {
+    : actual_(actual), reference_(std::move(reference)), options_(std::move(options)) {
   RequireTensors(actual, "the comparison");
   RequireTensors(reference_, "the comparison");
   const std::vector<CheckpointEntry>& left = DataOf(actual).entries;
@@ -93,7 +103,8 @@ Comparer::Comparer(const Checkpoint& actual, Checkpoint reference, CompareOption
   }
   if (shares_a_name) return;
   ThrowUsageError([&](Voice voice) {
-    return "nothing can be compared: " + NoCommonName(actual.names(), reference_.names(), voice);
+    return "nothing can be compared: " + NoCommonName(actual.names(), reference_.names(), voice) +
+           OneSidedSchemeLine(actual, reference_, voice);
   });
 }
 
@@ -112,6 +123,9 @@ void Comparer::Plan(const PassEntry& entry, Jobs& jobs) {
   result.size = actual.size();
   if (options_.tolerance_for) {
     result.tolerance = ChooseTolerance(options_.tolerance_for, result.name, actual);
+    result.is_packed = IsPackedData(actual_, result.name, actual) ||
+                       IsPackedData(reference_, result.name, reference);
+    if (result.is_packed) result.tolerance.over = Over::kTensor;
     result.span = SpanOf(result.tolerance.over, result.name, actual, reference);
     if (!result.tolerance.over)
       result.tolerance.over = result.span.kind == Span::kWhole ? Over::kTensor : Over::kMatrix;
@@ -128,6 +142,11 @@ void Comparer::Plan(const PassEntry& entry, Jobs& jobs) {
   jobs.Add(std::move(inputs), PairTally(plan), [&result](const PairTally& tally) {
     result.relation = tally.relation();
     result.sums = tally.sums();
+    // Codes that a file labels as floats may read as NaN.
+    if (result.is_packed && result.relation == Relation::kIdentical) {
+      result.sums = {};
+      result.sums.count = result.size;
+    }
     result.spans = tally.span_failures();
   });
 }
@@ -140,6 +159,7 @@ std::vector<ComparedTensor> CompareTensors(const Checkpoint& actual, const Check
 }
 
 bool ExceedsTolerance(const ComparedTensor& tensor) {
+  if (tensor.is_packed) return !HasSameCodes(tensor);
   if (tensor.tolerance.over == Over::kAll) return false;
   if (tensor.spans.spans > 0) return tensor.spans.count > 0;
   return !IsWithin(tensor.sums.distance(), tensor.tolerance);
@@ -148,7 +168,7 @@ bool ExceedsTolerance(const ComparedTensor& tensor) {
 PairSums PooledSums(const std::vector<ComparedTensor>& tensors) {
   PairSums pooled;
   for (const ComparedTensor& tensor : tensors) {
-    if (tensor.comparable()) pooled.Merge(tensor.sums);
+    if (tensor.comparable() && !tensor.is_packed) pooled.Merge(tensor.sums);
   }
   return pooled;
 }

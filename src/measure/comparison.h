@@ -42,6 +42,9 @@ struct ComparedTensor {
   SpanFailures spans;
   std::optional<DType> rounded_through;  // See CompareOptions::detect_trips.
 
+  // Only if a tolerance was asked for, which then does not apply. See models/schemes/packed_data.h.
+  bool is_packed = false;
+
   bool comparable() const { return relation <= Relation::kChanged; }
   const PairSums& worst_sums() const { return spans.count > 0 ? spans.worst_sums : sums; }
 };
@@ -77,6 +80,7 @@ class Comparer {
     const CheckpointEntry* reference;  // Null if the tensor is not compared.
   };
 
+  Checkpoint actual_;
   Checkpoint reference_;
   CompareOptions options_;
   std::vector<Pairing> pairings_;  // One for each tensor of `actual`.
@@ -91,7 +95,7 @@ std::vector<ComparedTensor> CompareTensors(const Checkpoint& actual, const Check
 // Whether a comparable tensor is outside its tolerance. Over::kAll is not judged here.
 bool ExceedsTolerance(const ComparedTensor& tensor);
 
-// All comparable tensors, taken as one vector.
+// All comparable tensors but the packed ones, taken as one vector.
 PairSums PooledSums(const std::vector<ComparedTensor>& tensors);
 
 // The public form: worst first, and pooled.

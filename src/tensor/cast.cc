@@ -57,6 +57,15 @@ class CastSource final : public ByteSource {
   Nesting nesting_;
 };
 
+// Whether the cast adds next to nothing to the error that the values have already.
+bool KeepsEncoding(const Tensor& tensor, DType to) {
+  const DTypeInfo& from = Info(tensor.dtype());
+  const DTypeInfo& target = Info(to);
+  if (target.block_bytes <= target.block_values) return false;
+  return from.kind == DTypeKind::kQuantised || DataOf(tensor).decoded_from ||
+         from.block_bytes < target.block_bytes * from.block_values;
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -74,6 +83,7 @@ Tensor Tensor::Cast(DType dtype) const {
   }
   if (dtype == this->dtype()) return *this;
   detail::TensorData data = detail::DeriveFrom(*this, dtype, shape());
+  if (detail::KeepsEncoding(*this, dtype)) data.encoding = encoding();
   if (data.unsupported.empty()) {
     data.bytes = std::make_shared<detail::CastSource>(*this, dtype);
   }

@@ -34,8 +34,10 @@ Tensor Tensor::InMemory() const {
   detail::TensorData data = detail::DeriveFrom(*this, dtype(), shape());
   data.bytes = detail::OwnedBytes(std::move(bytes));
   data.made_on_demand = false;
+  data.encoding = lazy.encoding;
   if (data.origin) data.origin->file = nullptr;
   // The scales behind a decoded view can still be checked, with no file to read.
+  if (lazy.with_companions) data.with_companions = lazy.with_companions->InMemory();
   if (lazy.decoded_from) {
     const Tensor& blocks = *lazy.decoded_from;
     data.decoded_from = detail::DataOf(blocks).bytes ? blocks.InMemory() : blocks;

@@ -105,6 +105,7 @@ Tensor Widened(const Tensor& part) {
   TensorData data = DataOf(1.0 * part);
   const bool is_quantised = detail::Info(part.dtype()).kind == detail::DTypeKind::kQuantised;
   data.decoded_from = is_quantised ? part : DataOf(part).decoded_from;
+  data.encoding = part.encoding();
   return detail::MakeTensor(std::move(data));
 }
 
@@ -238,9 +239,11 @@ Tensor JoinRows(std::int64_t groups, const std::vector<Tensor>& parts) {
   // As a matrix with one row of blocks for each group, the parts lie side by side.
   const detail::DTypeInfo& info = detail::Info(first.dtype());
   TensorData data = detail::DeriveFrom(first, first.dtype(), WithRows(first.shape(), {0}));
+  data.encoding = first.encoding();
   std::vector<detail::Tile> tiles;
   std::int64_t width = 0;
   for (const Tensor& part : parts) {
+    if (part.encoding() != first.encoding()) data.encoding.clear();
     const std::int64_t blocks = part.size() / groups / info.block_values;
     tiles.push_back({{0, width}, {groups, blocks}, {DataOf(part).bytes, 0, {blocks, 1}}});
     width += blocks;

@@ -120,5 +120,24 @@ TEST_F(Advice, IsInFlagsAndLeavesNamesFromFilesAlone) {
   EXPECT_THAT(Refusal({"ls", "a.gguf", "--hf-layout"}), HasSubstr("; --hf-layout knows llama"));
 }
 
+using Spans = CommandTest;
+
+TEST_F(Spans, AreChosenWithOver) {
+  std::vector<float> values(400, 1);
+  WriteModel("a.gguf", {Floats("w", {100, 4}, values), Floats("b", {2}, {1, 1})});
+  values[30] = 0;
+  WriteModel("b.gguf", {Floats("w", {100, 4}, values), Floats("b", {2}, {1, 1})});
+  const auto diff = [&](const char* relerr, const char* over) {
+    return Run({"diff", "a.gguf", "b.gguf", "--relerr", relerr, "--over", over});
+  };
+  EXPECT_EQ(diff("0.1", "tensor").code, 0);
+  EXPECT_EQ(diff("0.1", "matrix").code, 0);
+  EXPECT_EQ(diff("0.04995", "tensor").code, 1);
+  EXPECT_EQ(diff("0.04995", "all").code, 0);
+  EXPECT_THAT(diff("0.1", "row").out, AllOf(HasSubstr("row 7"), HasSubstr("--over tensor")));
+  EXPECT_THAT(diff("0.1", "rows").err, HasSubstr("row, matrix, tensor or all"));
+  EXPECT_THAT(Refusal({"diff", "a.gguf", "b.gguf", "--over", "row"}), HasSubstr("needs a bound"));
+}
+
 }  // namespace
 }  // namespace ckptest::test

@@ -101,7 +101,9 @@ TEST(Dequantized, ListsWithoutReadingWeights) {
   const Checkpoint model = Quantised("gptq-8-v2-shuffled");
   const std::int64_t before = detail::FileBytesRead();
   EXPECT_THAT(Dequantized(model).names(), ElementsAre("model.norm.weight", "model.up.weight"));
-  EXPECT_LT(detail::FileBytesRead() - before, 256);  // The configuration.
+  // A JSON file's first bytes are read once more, to see what it is.
+  EXPECT_LE(detail::FileBytesRead() - before,
+            2 * file_size(DataPath("schemes/gptq-8-v2-shuffled/config.json")));
 }
 
 TEST(Dequantized, LeavesPlainTensors) {

@@ -88,6 +88,15 @@ TEST(OneSidedScheme, IsToldToDequantise) {
   }
 }
 
+TEST(OneSidedScheme, IsSeenBehindASelectionAndInALock) {
+  const Checkpoint model = Quantised("fp8-blocks");
+  const Checkpoint source = ExpectedOf("fp8-blocks");
+  EXPECT_THAT(Rejection(model.SharedWith(source), CheckpointNear(source, {.relerr = 0.1})),
+              HasSubstr("use Dequantized("));
+  EXPECT_THAT(Rejection(source, NearLock(Lock::Of(model), {.relerr = 0.1})),
+              HasSubstr("the lock has the tensors of a quantisation scheme"));
+}
+
 TEST(OneSidedScheme, IsNotOneLostScale) {
   const Checkpoint one = Quantised("fp8-blocks");
   const Checkpoint two =

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ckptest/layout.h"
+#include "ckptest/matchers/comparison.h"
 #include "ckptest/summary.h"
 #include "models/scheme_files.h"
 #include "tensor/data.h"
@@ -105,6 +106,27 @@ TEST(SchemeRefusal, OfAWeightThatLacksAnyPart) {
 
 TEST(SchemeRefusal, OfAScaleWithoutItsWeight) {
   ExpectRefused(Quantised("fp8-blocks").Except("*.up.weight"), "the weight that it belongs to");
+}
+
+TEST(SchemeRefusal, OfAScaleWithACommonNameIfItsNamesakesHaveWeights) {
+  const Checkpoint mlx = Quantised("mlx-8");
+  EXPECT_THAT([&] { Dequantized(mlx.With("model.down.scales", mlx.at("model.up.scales"))); },
+              ThrowsWith<ArtifactError>("model.down.scales", "the weight that it belongs to"));
+  EXPECT_TRUE(Dequantized(mlx.With("gate.scales", Gaussian({8}, 1))).contains("gate.scales"));
+}
+
+TEST(SchemeRefusal, SparesASparsityConfigWhoseStorageIsDense) {
+  const TempDir folder;
+  const Checkpoint dense =
+      CopyWithSettings("compressed-int4", R"({"sparsity_config": {"format": "dense"}})", folder);
+  EXPECT_THAT(Dequantized(dense), IdenticalTo(Dequantized(Quantised("compressed-int4"))));
+}
+
+TEST(SchemeRefusal, OfALostGroupIndexIfAnyFileSaysThatColumnsAreShuffled) {
+  const TempDir folder;
+  folder.Write("quantize_config.json", R"({"bits": 4, "group_size": 24, "desc_act": true})");
+  ExpectRefused(CopyWithSettings("gptq-4", R"({"desc_act": false})", folder).Except("*.g_idx"),
+                "g_idx");
 }
 
 TEST(SchemeRefusal, OfAGroupIndexOutOfRange) {

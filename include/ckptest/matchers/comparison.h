@@ -3,8 +3,9 @@
 //   EXPECT_THAT(quantised, CheckpointNear(source, {.relerr = 0.1, .cos = 0.995}));
 //   EXPECT_THAT(tuned.Select("vision.*"), IdenticalTo(base.Select("vision.*")));
 //
-// Names and shapes must agree exactly: relax that where it shows, with Select, Except or
-// SharedWith. Checkpoints with no name in common, or no tensors, throw UsageError.
+// Names and shapes must agree exactly. Where they should not, say so with Select, Except or
+// SharedWith. Checkpoints with no name in common, or no tensors, throw UsageError. No tolerance
+// applies to a quantisation scheme's packed codes, which must be equal: compare Dequantized views.
 #pragma once
 
 #include "ckptest/matchers/types.h"
@@ -31,7 +32,8 @@ namespace ckptest {
 [[nodiscard]] CheckpointMatcher CastEqualTo(Checkpoint reference);
 [[nodiscard]] TensorMatcher CastEqualTo(Tensor reference);
 
-// Every tensor moved. A cast is no move, and neither is one to a non-finite value.
+// Every tensor moved. A cast is no move, and neither is a trip through BF16 or F16 and back, or a
+// change to a non-finite value.
 [[nodiscard]] CheckpointMatcher ChangedFrom(Checkpoint reference);
 [[nodiscard]] TensorMatcher ChangedFrom(Tensor reference);
 

@@ -9,6 +9,7 @@
 
 #include "checks/comparison/pair_text.h"
 #include "dtypes/type_text.h"
+#include "models/schemes/packed_data.h"
 #include "tensor/data.h"
 #include "text/findings.h"
 #include "text/names.h"
@@ -49,7 +50,7 @@ std::string OffenceText(Demand demand, const ComparedTensor& tensor) {
 }
 
 bool IsWorthDiagnosing(Demand demand, const ComparedTensor& tensor) {
-  return demand != Demand::kChanged &&
+  return demand != Demand::kChanged && !tensor.is_packed &&
          (demand == Demand::kNear || tensor.relation != Relation::kCastEqual);
 }
 
@@ -104,7 +105,8 @@ class FailureList {
       }
     }
     const std::vector<Pool>& pools = judged_.pools;
-    std::string text = ListMissingAndUnexpected(judged_.Names(), voice_);
+    std::string text = OneSidedSchemeLine(judged_.actual, judged_.reference, voice_) +
+                       ListMissingAndUnexpected(judged_.Names(), voice_);
     if (judged_.demand == Demand::kChanged) text += StaleShardLine(judged_);
     const bool is_last = distant.tensors.empty() && pools.empty();
     text += List(misshapen, is_last ? LinesLeft(text) : kShortListLines);
@@ -165,7 +167,7 @@ class FailureList {
       if (IsWorthDiagnosing(judged_.demand, tensor) && ++diagnoses <= kMostDiagnoses) {
         lines.push_back(CauseText(SuspectOf(judged_, tensor)));
       }
-      if (!advised) advised = !lines.emplace_back(SpanAdvice(tensor, voice_)).empty();
+      if (!advised) advised = !lines.emplace_back(ToleranceAdvice(tensor, voice_)).empty();
       std::erase(lines, "");
       return lines;
     };
@@ -178,7 +180,7 @@ class FailureList {
     double most = 0;
     for (const std::size_t member : members) {
       const ComparedTensor& tensor = *offenders.tensors[member];
-      if (!tensor.comparable() || tensor.sums.count != tensor.size) return "";
+      if (!tensor.comparable() || tensor.is_packed || tensor.sums.count != tensor.size) return "";
       least = std::min(least, tensor.sums.distance().relerr);
       most = std::max(most, tensor.sums.distance().relerr);
     }
@@ -210,7 +212,7 @@ std::string LoneFailureText(const JudgedComparison& judged) {
   std::string text = tensor.comparable() ? OffenceText(judged.demand, tensor)
                                          : ShapesText(tensor.actual, tensor.reference);
   if (IsWorthDiagnosing(judged.demand, tensor)) text += CauseLine(SuspectOf(judged, tensor));
-  const std::string advice = SpanAdvice(tensor, Voice::kCpp);
+  const std::string advice = ToleranceAdvice(tensor, Voice::kCpp);
   return advice.empty() ? text : text + Line(advice);
 }
 

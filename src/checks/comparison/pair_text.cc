@@ -6,6 +6,7 @@
 #include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
 #include "measure/bounds.h"
+#include "models/schemes/packed_data.h"
 #include "text/findings.h"
 #include "text/text.h"
 
@@ -75,6 +76,7 @@ std::string ShapesText(const Side& actual, const Side& reference) {
 }
 
 std::string DifferenceText(const ComparedTensor& tensor) {
+  if (tensor.is_packed) return std::string(kPackedDataDiffers);
   if (tensor.spans.count > 0) return SpansText(tensor);
   PairSums sums = tensor.sums;
   // Only a tolerance objects to a non-finite value that both sides share.
@@ -88,7 +90,8 @@ std::string_view SpanNoun(const Span& span) {
   return span.kind == Span::kRow ? "row" : span.kind == Span::kExpert ? "expert" : "matrix";
 }
 
-std::string SpanAdvice(const ComparedTensor& tensor, Voice voice) {
+std::string ToleranceAdvice(const ComparedTensor& tensor, Voice voice) {
+  if (tensor.is_packed) return PackedDataAdvice(voice);
   const Distance whole = tensor.sums.distance();
   if (tensor.spans.count == 0 || !IsWithin(whole, tensor.tolerance)) return "";
   return Cat("each ", SpanNoun(tensor.span), " is judged alone; to judge the tensor whole (relerr ",

@@ -21,9 +21,9 @@ std::string ShapesText(const Side& actual, const Side& reference);
 // comparable tensor: non-finite values, or some of its rows or matrices.
 std::string DifferenceText(const ComparedTensor& tensor);
 
-// If a tensor is within its tolerance as a whole and fails only span by span: that, and how to
-// judge it whole. Otherwise nothing.
-std::string SpanAdvice(const ComparedTensor& tensor, Voice voice);
+// For a tensor that fails. If it is within its tolerance as a whole, how to judge it whole. If it
+// is packed, how to dequantise it. Otherwise nothing.
+std::string ToleranceAdvice(const ComparedTensor& tensor, Voice voice);
 
 // "relerr <= 0.1, cos >= 0.995"
 std::string BoundsText(const Tolerance& tolerance);

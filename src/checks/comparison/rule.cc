@@ -1,6 +1,7 @@
 #include "checks/comparison/rule.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "text/findings.h"
@@ -39,6 +40,7 @@ JudgedComparison::JudgedComparison(Demand asked, Checkpoint actual_side, Checkpo
 }
 
 double JudgedComparison::SeverityOf(const ComparedTensor& tensor) const {
+  if (tensor.is_packed) return ExceedsTolerance(tensor) ? HUGE_VAL : 0;
   const Distance distance = tensor.worst_sums().distance();
   return demand == Demand::kNear ? Excess(distance, tensor.tolerance) : distance.relerr;
 }

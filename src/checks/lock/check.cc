@@ -11,6 +11,7 @@
 #include "checks/lock/lock_estimates.h"
 #include "measure/bounds.h"
 #include "measure/tensor_digests.h"
+#include "models/schemes/packed_data.h"
 #include "tensor/data.h"
 #include "tensor/extras.h"
 #include "text/errors.h"
@@ -37,7 +38,9 @@ class LockPairing {
 
   void RequireSharedName() const {
     if (!names_.shared.empty()) return;
-    ThrowUsageError([&](Voice voice) { return NoCommonName(actual.names(), lock.names(), voice); });
+    ThrowUsageError([&](Voice voice) {
+      return NoCommonName(actual.names(), lock.names(), voice) + SchemeLine(voice);
+    });
   }
 
   // Nothing, unless the lock has the tensor, with its shape.
@@ -61,7 +64,7 @@ class LockPairing {
 
   // The headline, and the names that only one side has.
   std::string Opening(std::size_t more_failing, Voice voice) const {
-    return Where(voice) + FailureHeadline(failing() + more_failing, total()) +
+    return Where(voice) + FailureHeadline(failing() + more_failing, total()) + SchemeLine(voice) +
            ListMissingAndUnexpected(names_, voice);
   }
 
@@ -75,6 +78,10 @@ class LockPairing {
   std::vector<LockedPair> misshapen;
 
  private:
+  std::string SchemeLine(Voice voice) const {
+    return OneSidedSchemeLine(actual, DataOf(lock).names, voice);
+  }
+
   PairedNames names_;
   std::vector<std::string> extras_;  // Those that the lock lacks.
 };
@@ -189,6 +196,7 @@ class SketchInspection final : public Inspection {
     const std::size_t index = tensors_.size();
     tensors_.push_back({*std::move(pair), {}, tolerance_for_(entry.name(), tensor)});
     ValidateForLock(tensors_[index].tolerance);
+    if (IsPackedData(pairing_.actual, entry.name(), tensor)) return PlanPacked(tensor, index, jobs);
     jobs.Add({tensor}, SketchSums(tensor.dtype()),
              [this, index, size = tensor.size()](const SketchSums& sums) {
                tensors_[index].sums = EstimateOf(sums.sketch(), size, *tensors_[index].pair.locked);
@@ -212,7 +220,8 @@ class SketchInspection final : public Inspection {
     std::vector<LockOffender> offenders;
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
       const LockOffender& tensor = tensors_[i];
-      const bool is_far = !IsWithin(tensor.sums.distance(), tensor.tolerance);
+      const bool is_far =
+          tensor.packed_differs || !IsWithin(tensor.sums.distance(), tensor.tolerance);
       if (!(tensor.tolerance.over == Over::kAll ? in_failing_pool[i] : is_far)) continue;
       ++failing;
       if (is_far) offenders.push_back(tensor);
@@ -220,12 +229,23 @@ class SketchInspection final : public Inspection {
     if (pairing_.failing() == 0 && failing == 0) return pairing_.Pass(FurthestText());
     return {false, [pairing = std::move(pairing_), failing, pool_lines,
                     offenders = std::move(offenders)](Voice voice) {
+              const bool has_packed = std::ranges::any_of(offenders, &LockOffender::packed_differs);
               return pairing.Opening(failing, voice) + pool_lines +
-                     pairing.ListWithMisshapen(offenders);
+                     pairing.ListWithMisshapen(offenders) +
+                     (has_packed ? Line(PackedDataAdvice(voice) + ", and lock it so too") : "");
             }};
   }
 
  private:
+  // It is in no pool, and only its digest can vouch for it.
+  void PlanPacked(const Tensor& tensor, std::size_t index, Jobs& jobs) {
+    tensors_[index].tolerance.over = Over::kTensor;
+    tensors_[index].sums.count = tensor.size();
+    jobs.Add({tensor}, TensorDigest(), [this, index](TensorDigest& digest) {
+      tensors_[index].packed_differs = !tensors_[index].pair.HasLockedBytes(digest.hasher.Finish());
+    });
+  }
+
   std::string FurthestText() const {
     if (std::ranges::none_of(tensors_,
                              [](const LockOffender& each) { return each.sums.count > 0; })) {

@@ -14,6 +14,7 @@
 #include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
 #include "measure/bounds.h"
+#include "models/schemes/packed_data.h"
 #include "tensor/data.h"
 #include "text/findings.h"
 #include "text/text.h"
@@ -98,7 +99,8 @@ class SketchInquiry {
 std::optional<std::string> CauseSinceLock(const Tensor& tensor, const LockOffender& offender,
                                           const LockData& lock) {
   const LockedTensor& locked = *offender.pair.locked;
-  if (!offender.sums.finite() || locked.sketch.norm == 0) return std::nullopt;
+  if (offender.packed_differs || !offender.sums.finite() || locked.sketch.norm == 0)
+    return std::nullopt;
   if (!offender.pair.same_shape()) {
     // Values in another shape count as absent.
     SketchInquiry inquiry(tensor, locked, EstimatePair({}, locked.sketch));
@@ -125,6 +127,7 @@ Finding LockFinding(const LockOffender& offender) {
     return {pair.name, Cat(type, ", locked as ", TypeText(pair.locked->dtype, pair.locked->shape)),
             std::numeric_limits<double>::infinity()};
   }
+  if (offender.packed_differs) return {pair.name, Cat(type, ": ", kPackedDataDiffers), HUGE_VAL};
   const Distance distance = offender.sums.distance();
   const std::string estimate = EstimateText(offender.sums, offender.tolerance);
   if (HasLockBound(offender.tolerance)) {

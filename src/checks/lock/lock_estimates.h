@@ -13,8 +13,9 @@ namespace ckptest::detail {
 
 struct LockOffender {
   LockedPair pair;
-  PairSums sums;        // Estimated, unless the shapes differ.
-  Tolerance tolerance;  // With no bound, if any change is one too many.
+  PairSums sums;                // Estimated, unless the shapes differ.
+  Tolerance tolerance;          // With no bound, if any change is one too many.
+  bool packed_differs = false;  // Then nothing is estimated.
 };
 
 // Lines as ListFindings gives them. It reads the worst few tensors again, to look for a cause.

@@ -1,9 +1,10 @@
 #include "checks/scales/scale_check.h"
 
 #include <algorithm>
+#include <iterator>
 #include <optional>
+#include <utility>
 
-#include "models/schemes/scale_conventions.h"
 #include "tensor/data.h"
 
 namespace ckptest::detail {
@@ -24,6 +25,23 @@ Tensor HolderOfBlocks(const Tensor& tensor) {
   return data.decoded_from ? HolderOfBlocks(*data.decoded_from) : tensor;
 }
 
+std::vector<ScaleHolder> ScaleHoldersOf(const Checkpoint& checkpoint, const std::string& name,
+                                        const Tensor& tensor) {
+  const Tensor holder = HolderOfBlocks(tensor);
+  std::vector<ScaleHolder> holders;
+  if (const std::optional<Checkpoint>& stored = DataOf(holder).with_companions) {
+    for (const CheckpointEntry& entry : DataOf(*stored).entries) {
+      std::ranges::move(ScaleHoldersOf(*stored, entry.name, entry.tensor),
+                        std::back_inserter(holders));
+    }
+  } else if (!ScaleFieldsOf(holder.dtype()).empty()) {
+    holders.push_back({name, holder});
+  } else if (std::optional<Companion> companion = FindCompanion(checkpoint, name, tensor)) {
+    holders.push_back({name, tensor, std::move(companion)});
+  }
+  return holders;
+}
+
 ScaleChecker::ScaleChecker(const Checkpoint& checkpoint, const ScaleBounds& bounds)
     : checkpoint_(checkpoint),
       bounds_(bounds),
@@ -31,27 +49,31 @@ ScaleChecker::ScaleChecker(const Checkpoint& checkpoint, const ScaleBounds& boun
 
 void ScaleChecker::Plan(const PassEntry& entry, Jobs& jobs) {
   const Tensor& tensor = entry.tensor();
-  const Tensor holder = HolderOfBlocks(tensor);
-  const auto add = [&](ScaleFaults empty, bool are_scales) {
-    jobs.Add({holder}, std::move(empty),
-             [this, &name = entry.name(), are_scales,
-              behind_view = holder.dtype() != tensor.dtype()](ScaleFaults& faults) {
-               ++findings_.tensors;
-               if (are_scales) findings_.scales += faults.checked();
-               if (faults.count() > 0)
-                 findings_.faulty.push_back({name, std::move(faults), behind_view});
-             });
-  };
-  if (!ScaleFieldsOf(holder.dtype()).empty())
-    return add(ScaleFaults::InBlocks(holder, bounds_), true);
-  const std::optional<Companion> companion = only_companions_
-                                                 ? AsLoneCompanion(entry.name(), tensor.dtype())
-                                                 : FindCompanion(checkpoint_, entry.name(), tensor);
-  if (!companion) return;
-  const bool are_scales =
-      companion->role != CompanionRole::kOther;  // Offsets and codebooks are not.
-  add(ScaleFaults::InCompanion(tensor, companion->encoding, are_scales ? bounds_ : ScaleBounds()),
-      are_scales);
+  std::vector<ScaleHolder> holders = ScaleHoldersOf(checkpoint_, entry.name(), tensor);
+  if (holders.empty() && only_companions_) {
+    if (auto lone = AsLoneCompanion(entry.name(), tensor.dtype()))
+      holders = {{entry.name(), tensor, lone}};
+  }
+  for (ScaleHolder& holder : holders) {
+    const bool behind_view = !holder.companion && holder.tensor.dtype() != tensor.dtype();
+    Plan(std::move(holder), behind_view, jobs);
+  }
+}
+
+void ScaleChecker::Plan(ScaleHolder holder, bool behind_view, Jobs& jobs) {
+  // Offsets and codebooks are not.
+  const bool are_scales = !holder.companion || holder.companion->role != CompanionRole::kOther;
+  const ScaleBounds bounds = are_scales ? bounds_ : ScaleBounds();
+  jobs.Add({holder.tensor},
+           holder.companion
+               ? ScaleFaults::InCompanion(holder.tensor, holder.companion->encoding, bounds)
+               : ScaleFaults::InBlocks(holder.tensor, bounds),
+           [this, name = std::move(holder.name), are_scales, behind_view](ScaleFaults& faults) {
+             ++findings_.tensors;
+             if (are_scales) findings_.scales += faults.checked();
+             if (faults.count() > 0)
+               findings_.faulty.push_back({name, std::move(faults), behind_view});
+           });
 }
 
 }  // namespace ckptest::detail

@@ -3,15 +3,29 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "checks/scales/scale_faults.h"
 #include "ckptest/checkpoint.h"
+#include "models/schemes/scale_conventions.h"
 #include "tensor/pass.h"
 
 namespace ckptest::detail {
+
+// A tensor that has scales in its blocks, or else is a companion.
+struct ScaleHolder {
+  std::string name;
+  Tensor tensor;
+  std::optional<Companion> companion = {};
+};
+
+// Those that the entry is, or was decoded from by a view. Throws ArtifactError if its type is
+// unknown, since it may then have scales.
+std::vector<ScaleHolder> ScaleHoldersOf(const Checkpoint& checkpoint, const std::string& name,
+                                        const Tensor& tensor);
 
 struct FaultyScales {
   std::string name;
@@ -35,6 +49,8 @@ class ScaleChecker {
   ScaleFindings Take() { return std::move(findings_); }
 
  private:
+  void Plan(ScaleHolder holder, bool behind_view, Jobs& jobs);
+
   Checkpoint checkpoint_;
   ScaleBounds bounds_;
   bool only_companions_;

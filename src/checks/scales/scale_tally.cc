@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <limits>
 #include <map>
 #include <optional>
 
-#include <functional>
 #include "checks/scales/scale_check.h"
 #include "dtypes/dtype_table.h"
 #include "tensor/data.h"

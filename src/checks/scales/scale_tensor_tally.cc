@@ -5,8 +5,8 @@
 #include <map>
 #include <optional>
 
+#include "checks/scales/scale_check.h"
 #include "measure/value_stats.h"
-#include "models/schemes/scale_conventions.h"
 #include "tensor/data.h"
 #include "tensor/pass.h"
 #include "tensor/pieces.h"
@@ -81,16 +81,18 @@ FieldScales FieldOfTally(const ScaleTensorTally& tally) {
 
 std::vector<TypeScales> ScanScaleTensors(const Checkpoint& checkpoint) {
   std::map<DType, ScaleTensorTally> totals;
+  const auto add = [&](const ScaleTensorTally& tally) {
+    ScaleTensorTally& total = totals[tally.values.dtype];
+    total.Merge(tally);
+    ++total.tensors;
+  };
   ScanCheckpoint(checkpoint, [&](const PassEntry& entry, Jobs& jobs) {
-    const std::optional<Companion> companion =
-        FindCompanion(checkpoint, entry.name(), entry.tensor());
-    if (!companion || companion->role == CompanionRole::kOther) return;
-    jobs.Add({entry.tensor()}, ScaleTensorTally{{companion->encoding}},
-             [&](const ScaleTensorTally& tally) {
-               ScaleTensorTally& total = totals[tally.values.dtype];
-               total.Merge(tally);
-               ++total.tensors;
-             });
+    if (entry.tensor().dtype() == DType::kUnknown) return;
+    for (const auto& [name, tensor, companion] :
+         ScaleHoldersOf(checkpoint, entry.name(), entry.tensor())) {
+      if (!companion || companion->role == CompanionRole::kOther) continue;
+      jobs.Add({tensor}, ScaleTensorTally{{companion->encoding}}, add);
+    }
   });
 
   std::vector<TypeScales> types;

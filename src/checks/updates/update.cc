@@ -157,7 +157,7 @@ class UpdateExplanation {
   std::vector<std::string> DetailsOf(const ComparedTensor& tensor) {
     if (!tensor.sums.finite()) return {};
     std::vector<std::string> lines = {LargestErrorText(tensor.worst_sums().distance())};
-    if (std::string advice = SpanAdvice(tensor, Voice::kCpp); !advice.empty()) {
+    if (std::string advice = ToleranceAdvice(tensor, Voice::kCpp); !advice.empty()) {
       lines.push_back(std::move(advice));
     }
     if (has_common_factor_) return lines;

@@ -42,7 +42,7 @@ StoredArray ChunkInImage(const DcpDataFile& file, const DcpEntry& entry, const D
   RequireChunkAsListed(where, entry, chunk, data.dtype, data.shape);
   return {.type = entry.type,
           .shape = chunk.shape,
-          .storage = {file.file, data.bytes, data.origin.value().offset},
+          .storage = Region{file.file, data.bytes, data.origin.value().offset},
           .strides = RowMajorStrides(chunk.shape)};
 }
 

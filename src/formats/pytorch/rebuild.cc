@@ -117,7 +117,8 @@ class TensorRebuilder {
 
  private:
   SavedTensor Scalar(std::string_view type, Bytes bytes) const {
-    return {{.type = ElementTypeNamed(type), .storage = saved_.region.DecodedAs(std::move(bytes))},
+    return {StoredArray{.type = ElementTypeNamed(type),
+                        .storage = saved_.region.DecodedAs(std::move(bytes))},
             saved_.stem + ".pkl"};
   }
 

@@ -19,10 +19,10 @@ Origin& TensorList::Add(const SavedTensor& tensor, const Region& where, std::str
 }
 
 SavedTensor UntypedTensor(const Region& bytes, std::string member) {
-  return {{.type = ElementTypeNamed("uint8"),
-           .shape = {bytes.size()},
-           .storage = bytes,
-           .strides = {1}},
+  return {StoredArray{.type = ElementTypeNamed("uint8"),
+                      .shape = {bytes.size()},
+                      .storage = bytes,
+                      .strides = {1}},
           std::move(member)};
 }
 

@@ -96,6 +96,8 @@ std::optional<Settings> QuantisationSettingsIn(const std::filesystem::path& fold
       for (const auto& item : more->json().items()) {
         if (found->Find(item.key()) == nullptr) merged[item.key()] = item.value();
       }
+      // If either says so, the weights cannot be read without their g_idx.
+      if (more->Flag("desc_act") == true) merged["desc_act"] = true;
       more = Settings(std::move(merged), found->path());
     }
     found = std::move(more);

@@ -134,11 +134,21 @@ class DecodingCursor final : public ByteCursor {
   std::vector<std::int32_t> groups_;
 };
 
+Nesting NestingOf(const Decoding& decoding) {
+  constexpr std::int64_t kWindowBytes = 512 << 10;
+  Nesting parts = BytesOf(decoding.codes.stored)->nesting();
+  for (const std::optional<Tensor>& part : {decoding.zeros, decoding.scales, decoding.offsets}) {
+    if (part) parts = Nesting::Both(parts, BytesOf(*part)->nesting());
+  }
+  return parts.UnderView(kWindowBytes);
+}
+
 class DecodingSource final : public ByteSource {
  public:
   DecodingSource(Decoding decoding, std::int64_t values)
-      : decoding_(std::move(decoding)), values_(values) {}
+      : decoding_(std::move(decoding)), values_(values), nesting_(NestingOf(decoding_)) {}
 
+  Nesting nesting() const override { return nesting_; }
   std::int64_t size() const override { return values_ * std::int64_t{sizeof(float)}; }
 
   std::unique_ptr<ByteCursor> OpenCursor() const override {
@@ -159,6 +169,7 @@ class DecodingSource final : public ByteSource {
  private:
   Decoding decoding_;
   std::int64_t values_;
+  Nesting nesting_;
 };
 
 }  // namespace

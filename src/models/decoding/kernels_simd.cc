@@ -83,14 +83,14 @@ template <bool kIsE4M3>
 void WidenFloat8(const std::uint8_t* in, std::int64_t count, float* out) {
   const hn::RebindToSigned<HalfWordTag> halves;
   const hn::Rebind<std::int8_t, HalfWordTag> bytes;
+  constexpr int kShift = kIsE4M3 ? 7 : 8;
   constexpr std::int64_t kRun = 512;
   HWY_ALIGN std::int16_t run[kRun];
   for (std::int64_t first = 0; first < count; first += kRun) {
     const std::int64_t length = std::min(kRun, count - first);
     const auto* codes = reinterpret_cast<const std::int8_t*>(in + first);
     for (std::int64_t i = 0; i < length; i += LanesOf(halves)) {
-      auto half =
-          hn::ShiftLeft < kIsE4M3 ? 7 : 8 > (hn::PromoteTo(halves, hn::LoadU(bytes, codes + i)));
+      auto half = hn::ShiftLeft<kShift>(hn::PromoteTo(halves, hn::LoadU(bytes, codes + i)));
       if constexpr (kIsE4M3) {
         const auto carried = hn::Add(half, hn::Set(halves, 0x80));
         half = hn::Xor(half, hn::And(carried, hn::Set(halves, 0x4000)));

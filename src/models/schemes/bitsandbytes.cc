@@ -26,9 +26,9 @@ Tensor AbsmaxOf(Layer& layer, const Settings& state, std::int64_t blocks,
   if (!offset) return layer.NeedFloats(leaf, {blocks}, because);
   const std::int64_t nested = BlockSizeAt(layer, state, "nested_blocksize");
   return Decoded(
-      {.codes = {.stored = layer.Need(leaf, {DType::kU8}, {blocks}, because),
-                 .codebook =
-                     layer.NeedFloats(Cat(layer.leaf(), ".nested_quant_map"), {256}, "8 bits")},
+      {.codes = Codes{.stored = layer.Need(leaf, {DType::kU8}, {blocks}, because),
+                      .codebook = layer.NeedFloats(Cat(layer.leaf(), ".nested_quant_map"), {256},
+                                                   "8 bits")},
        .shape = {1, blocks},
        .block = {1, nested},
        .scales = layer.NeedFloats(Cat(layer.leaf(), ".nested_absmax"), {CeilDivide(blocks, nested)},
@@ -46,7 +46,7 @@ Weight FourBitWeight(Layer& layer, std::string_view kind) {
   }
   const std::int64_t block = BlockSizeAt(layer, state, "blocksize");
   const Tensor codebook = layer.NeedFloats(Cat(layer.leaf(), ".quant_map"), {16}, "4 bits");
-  return {Decoded({.codes = {layer.payload(), DType::kU8, 4, Packing::kHighFirst, codebook},
+  return {Decoded({.codes = Codes{layer.payload(), DType::kU8, 4, Packing::kHighFirst, codebook},
                    .shape = {1, values},
                    .block = {1, block},
                    .scales = AbsmaxOf(layer, state, CeilDivide(values, block),

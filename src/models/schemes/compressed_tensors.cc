@@ -57,8 +57,8 @@ Tensor PackedZeros(Layer& layer, const Codes& codes, Shape grid, std::string_vie
                                                            : CeilDivide(rows * codes.bits, 32);
   const Tensor words = layer.Need("weight_zero_point", {DType::kI32}, stored, because);
   std::swap(grid.end()[-2], grid.back());
-  return Decoded(
-             {.codes = {words.Transposed(), DType::kU8, codes.bits, codes.packing}, .shape = grid})
+  return Decoded({.codes = Codes{words.Transposed(), DType::kU8, codes.bits, codes.packing},
+                  .shape = grid})
       .Transposed();
 }
 

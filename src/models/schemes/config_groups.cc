@@ -91,7 +91,7 @@ void RequireKnownFormat(const Layer& layer, const std::string& format) {
 
 std::optional<ConfigGroup> ConfigGroupOf(const Layer& layer, const Settings& settings) {
   if (const auto sparsity = settings.Object("sparsity_config");
-      sparsity && !sparsity->json().empty()) {
+      sparsity && !sparsity->json().empty() && sparsity->Text("format") != "dense") {
     layer.Refuse("a model with a sparsity_config is not supported");
   }
   const std::string model_format = settings.Text("format").value_or("");

@@ -85,15 +85,15 @@ std::optional<DecodedLayer> DecodeLayer(const QuantisedModel& model, std::string
   if (!data.bytes || std::ranges::none_of(Conventions(), may_be_payload)) return std::nullopt;
   const std::string_view own_leaf = LeafOf(name);
   const std::string_view stored_leaf = data.origin ? LeafOf(data.origin->name) : own_leaf;
-  for (const std::string_view leaf : {own_leaf, stored_leaf}) {
-    for (const Scheme& scheme : Schemes()) {
+  for (const Scheme& scheme : Schemes()) {
+    for (const std::string_view leaf : {own_leaf, stored_leaf}) {
       Layer layer(model, name, leaf, tensor);
-      std::optional<Weight> weight = scheme.read(layer);
-      if (!weight) continue;
-      AccountForCompanions(layer);
-      return Finished(name, layer, std::move(*weight));
+      if (std::optional<Weight> weight = scheme.read(layer)) {
+        AccountForCompanions(layer);
+        return Finished(name, layer, std::move(*weight));
+      }
+      if (stored_leaf == own_leaf) break;
     }
-    if (stored_leaf == own_leaf) break;
   }
   return std::nullopt;
 }
@@ -133,6 +133,7 @@ class Dequantiser {
     bool is_made_on_demand = entry.make != nullptr;
     for (const std::size_t companion : decoded->companions) {
       is_consumed_[companion] = true;
+      companion_leaves_.insert(LeafOf(entries_[companion].name));
       is_made_on_demand = is_made_on_demand || entries_[companion].make != nullptr;
     }
     if (!is_made_on_demand) return result_.push_back({decoded->name, decoded->values});
@@ -176,8 +177,12 @@ class Dequantiser {
   void RequireWeightBeside(const Layer& layer, const std::string& name) const {
     std::optional<std::string> missing;
     for (const Convention& convention : Conventions()) {
-      if (convention.naming != Naming::kDistinctive || !name.ends_with(convention.companion))
-        continue;
+      if (!name.ends_with(convention.companion)) continue;
+      const bool is_companion =
+          convention.naming == Naming::kDistinctive ||
+          (convention.naming == Naming::kNeedsPayload && !convention.IsForActivations() &&
+           layer.shape().size() >= 2 && companion_leaves_.contains(layer.leaf()));
+      if (!is_companion) continue;
       std::optional<std::string> payload = convention.PayloadOf(name);
       if (payload && checkpoint_.contains(*payload)) return;
       if (!missing) missing = std::move(payload);
@@ -211,6 +216,7 @@ class Dequantiser {
   const std::vector<CheckpointEntry>& entries_;
   std::vector<bool> is_consumed_;
   std::set<std::string> new_names_;
+  std::set<std::string_view> companion_leaves_;  // What this model calls its companions.
   std::vector<CheckpointEntry> result_;
   bool has_decoded_ = false;
   bool has_marker_ = false;

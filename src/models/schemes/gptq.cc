@@ -36,6 +36,7 @@ class WordsPlusOnes final : public ByteSource {
 
   std::int64_t size() const override { return words_->size(); }
   ReadPattern pattern() const override { return words_->pattern(); }
+  Nesting nesting() const override { return words_->nesting(); }
   std::unique_ptr<ByteCursor> OpenCursor() const override {
     return std::make_unique<Cursor>(words_->OpenCursor(), ones_);
   }
@@ -153,7 +154,7 @@ std::optional<Weight> ReadGptq(Layer& layer) {
       layer.Need("qzeros", {DType::kI32}, {groups, CeilDivide(rows * bits, 32)}, because);
   const Tensor zeros =
       Decoded({.codes = GptqZeroCodes(words, bits, is_version_1), .shape = {groups, rows}});
-  Decoding decoding = {.codes = {layer.payload().Transposed(), DType::kU8, bits},
+  Decoding decoding = {.codes = Codes{layer.payload().Transposed(), DType::kU8, bits},
                        .shape = {rows, columns},
                        .block = block,
                        .zeros = zeros.Transposed(),

@@ -69,13 +69,13 @@ std::optional<Weight> ReadMlx(Layer& layer) {
   if (mode.name == "nvfp4") return MlxNvfp4(layer, shape, grid, because);
   if (mode.name == "mxfp4") return Mxfp4Weight(layer, shape, NeedExponents(layer, "scales", shape));
   if (mode.name == "mxfp8") {
-    return Weight{Decoded({.codes = {layer.payload(), DType::kF8_E4M3},
+    return Weight{Decoded({.codes = Codes{layer.payload(), DType::kF8_E4M3},
                            .shape = shape,
                            .block = {1, mode.group},
                            .scales = NeedExponents(layer, "scales", shape)}),
                   "mxfp8"};
   }
-  return Weight{Decoded({.codes = {layer.payload(), DType::kU8, bits},
+  return Weight{Decoded({.codes = Codes{layer.payload(), DType::kU8, bits},
                          .shape = shape,
                          .block = {1, mode.group},
                          .scales = layer.NeedFloats("scales", grid, because),

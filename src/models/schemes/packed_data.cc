@@ -1,8 +1,10 @@
 #include "models/schemes/packed_data.h"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <set>
+#include <vector>
 
 #include "dtypes/dtype_table.h"
 #include "models/schemes/layer.h"
@@ -50,29 +52,27 @@ bool MayBePacked(const Tensor& tensor) {
   return Info(tensor.dtype()).kind == DTypeKind::kInteger || MayBeFlattenedCodes(tensor);
 }
 
+bool IsInItsFile(const Origin& origin, const std::string& name) {
+  return origin.artifact && std::ranges::binary_search(origin.artifact->tensor_names, name);
+}
+
 std::string DequantiseCall(Voice voice) {
   return Say(voice, "use Dequantized(checkpoint)", "add --dequantize");
 }
 
-}  // namespace
-
-bool IsPackedData(const Tensor& tensor) {
-  const std::optional<Origin>& origin = DataOf(tensor).origin;
-  if (!origin || !MayBePacked(tensor)) return false;
-  return IsPackedUnder(origin->name, tensor, [&](const std::string& name) {
-    return origin->artifact && std::ranges::binary_search(origin->artifact->tensor_names, name);
-  });
+std::string SchemeLine(Voice voice) {
+  return Line(Cat("one side has the tensors of a quantisation scheme; to dequantise it, ",
+                  DequantiseCall(voice)));
 }
 
-bool IsPackedData(const Checkpoint& checkpoint, std::string_view name, const Tensor& tensor) {
-  if (!MayBePacked(tensor)) return false;
-  const auto is_in_view = [&](const std::string& other) { return checkpoint.contains(other); };
-  return IsPackedUnder(name, tensor, is_in_view) || IsPackedData(tensor);
+std::set<std::string_view> LeavesOf(std::span<const std::string> names) {
+  std::set<std::string_view> leaves;
+  for (const std::string& name : names) leaves.insert(LeafOf(name));
+  return leaves;
 }
 
 bool HasSchemeThatOtherLacks(const Checkpoint& checkpoint, std::span<const std::string> other) {
-  std::set<std::string_view> other_leaves;
-  for (const std::string& name : other) other_leaves.insert(LeafOf(name));
+  const std::set<std::string_view> other_leaves = LeavesOf(other);
   return std::ranges::any_of(DataOf(checkpoint).entries, [&](const CheckpointEntry& entry) {
     if (entry.make || other_leaves.contains(LeafOf(entry.name))) return false;
     if (IsPackedData(checkpoint, entry.name, entry.tensor)) return true;
@@ -81,24 +81,53 @@ bool HasSchemeThatOtherLacks(const Checkpoint& checkpoint, std::span<const std::
   });
 }
 
-std::string PackedDataLine(Voice voice) {
-  return Line(
-      Cat("no tolerance applies to packed data; to dequantise it, ", DequantiseCall(voice)));
+// Whether a view has kept a payload without its scale, and the other side has plain values there.
+bool HasPayloadAgainstValues(const Checkpoint& checkpoint, const Checkpoint& other) {
+  return std::ranges::any_of(DataOf(checkpoint).entries, [&](const CheckpointEntry& entry) {
+    const CheckpointEntry* theirs = DataOf(other).Find(entry.name);
+    if (entry.make || theirs == nullptr || theirs->make) return false;
+    const TensorData& data = DataOf(entry.tensor);
+    if (!data.origin || data.dtype == theirs->tensor.dtype()) return false;
+    return std::ranges::any_of(ScaleNamesOf(data.origin->name, data.dtype),
+                               std::bind_front(IsInItsFile, std::cref(*data.origin)));
+  });
 }
 
-std::string PackedDataInLockLine(Voice voice) {
-  return PackedDataLine(voice) + ", and make the lock in the same way";
+}  // namespace
+
+bool IsPackedData(const Checkpoint& checkpoint, std::string_view name, const Tensor& tensor) {
+  if (!MayBePacked(tensor)) return false;
+  const auto is_in_view = [&](const std::string& other) { return checkpoint.contains(other); };
+  if (IsPackedUnder(name, tensor, is_in_view)) return true;
+  const std::optional<Origin>& origin = DataOf(tensor).origin;
+  return origin &&
+         IsPackedUnder(origin->name, tensor, std::bind_front(IsInItsFile, std::cref(*origin)));
 }
 
-std::string SchemeLine(Voice voice) {
-  return Line(Cat("one side has the tensors of a quantisation scheme; to dequantise it, ",
-                  DequantiseCall(voice)));
+std::string PackedDataAdvice(Voice voice) {
+  return Cat("no tolerance applies to packed data; to dequantise it, ", DequantiseCall(voice));
 }
 
 std::string OneSidedSchemeLine(const Checkpoint& left, const Checkpoint& right, Voice voice) {
-  const bool is_one_sided =
-      HasSchemeThatOtherLacks(left, right.names()) || HasSchemeThatOtherLacks(right, left.names());
-  return is_one_sided ? SchemeLine(voice) : "";
+  const auto has_scheme = [](const Checkpoint& side, const Checkpoint& other) {
+    return HasSchemeThatOtherLacks(side, other.names()) || HasPayloadAgainstValues(side, other);
+  };
+  return has_scheme(left, right) || has_scheme(right, left) ? SchemeLine(voice) : "";
+}
+
+std::string OneSidedSchemeLine(const Checkpoint& checkpoint, std::span<const std::string> locked,
+                               Voice voice) {
+  if (HasSchemeThatOtherLacks(checkpoint, locked)) return SchemeLine(voice);
+  const std::vector<std::string> names = checkpoint.names();
+  const std::set<std::string_view> leaves = LeavesOf(names);
+  const bool lock_has_scheme = std::ranges::any_of(locked, [&](const std::string& name) {
+    if (leaves.contains(LeafOf(name))) return false;
+    const std::optional<Companion> companion = AsLoneCompanion(name, DType::kF32);
+    return companion && companion->role == CompanionRole::kScale;
+  });
+  if (!lock_has_scheme) return "";
+  return Line(Cat("the lock has the tensors of a quantisation scheme; to lock their values, ",
+                  DequantiseCall(voice)));
 }
 
 }  // namespace ckptest::detail

@@ -16,21 +16,17 @@ namespace ckptest::detail {
 // too, so a view cannot disguise it. FP8 and INT8 with one value to a byte are numbers.
 bool IsPackedData(const Checkpoint& checkpoint, std::string_view name, const Tensor& tensor);
 
-// The same for a tensor on its own, which is known by the name that it has in its file.
-bool IsPackedData(const Tensor& tensor);
-
-// Whether `checkpoint` has companions or packed data of a kind that the `other` names lack
-// altogether. One lost scale among many is another fault, which dequantising would not mend.
-bool HasSchemeThatOtherLacks(const Checkpoint& checkpoint, std::span<const std::string> other);
-
 inline constexpr std::string_view kPackedDataDiffers = "packed data differs";
 
-// Lines that advise dequantising, each with its line break in front.
-std::string PackedDataLine(Voice voice);
-std::string PackedDataInLockLine(Voice voice);
-std::string SchemeLine(Voice voice);
+// "no tolerance applies to packed data; to dequantise it, ..."
+std::string PackedDataAdvice(Voice voice);
 
-// SchemeLine, if either has a scheme that the other lacks. Else nothing.
+// A Line that advises dequantising, if one side has a scheme's tensors and the other has none of
+// their kind. Else nothing: one lost scale among many is a fault that dequantising would not mend.
 std::string OneSidedSchemeLine(const Checkpoint& left, const Checkpoint& right, Voice voice);
+
+// The same against a lock, which has only these names.
+std::string OneSidedSchemeLine(const Checkpoint& checkpoint, std::span<const std::string> locked,
+                               Voice voice);
 
 }  // namespace ckptest::detail

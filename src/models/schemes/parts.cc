@@ -91,7 +91,7 @@ Tensor NeedMatrixScale(Layer& layer, std::string_view leaf, const Shape& shape) 
 }
 
 Weight Mxfp4Weight(const Layer& layer, const Shape& shape, Tensor exponents) {
-  return {Decoded({.codes = {layer.payload(), DType::kF4, 4},
+  return {Decoded({.codes = Codes{layer.payload(), DType::kF4, 4},
                    .shape = shape,
                    .block = {1, kMxGroup},
                    .scales = std::move(exponents)}),
@@ -100,7 +100,7 @@ Weight Mxfp4Weight(const Layer& layer, const Shape& shape, Tensor exponents) {
 
 Weight Nvfp4Weight(const Layer& layer, const Shape& shape, const Tensor& e4m3_scales,
                    const Tensor& matrix_scale, Packing packing) {
-  return {Decoded({.codes = {layer.payload(), DType::kF4, 4, packing},
+  return {Decoded({.codes = Codes{layer.payload(), DType::kF4, 4, packing},
                    .shape = shape,
                    .block = {1, kNvfp4Group},
                    .scales = ScaledByLeadingAxes({e4m3_scales, DType::kF8_E4M3},

@@ -77,13 +77,26 @@ std::vector<std::string> ScaleNamesOf(std::string_view name, DType dtype) {
   for (const Convention& convention : Conventions()) {
     if (convention.part != Part::kScale || !convention.FitsPayload(dtype)) continue;
     std::optional<std::string> scale = convention.CompanionOf(name);
-    // Most integer tensors of no particular name are indices or masks.
-    if (!scale || (convention.payload.empty() && Info(dtype).kind == DTypeKind::kInteger)) continue;
+    if (!scale) continue;
     if (std::ranges::find(names, *scale) == names.end()) names.push_back(std::move(*scale));
   }
   if (!names.empty() && AsLoneCompanion(name, dtype))
     return {};  // NVFP4's scales are F8 themselves.
   return names;
+}
+
+bool IsPayload(const Checkpoint& checkpoint, std::string_view name, DType dtype) {
+  const bool is_integer = Info(dtype).kind == DTypeKind::kInteger;
+  const auto shows_it = [&](const Convention& convention) {
+    if (!convention.FitsPayload(dtype)) return false;
+    const std::optional<std::string> companion = convention.CompanionOf(name);
+    if (!companion) return false;
+    // Most integer tensors of no particular name are indices or masks.
+    const bool is_likely = !is_integer || !convention.payload.empty();
+    return (convention.part == Part::kScale && is_likely) || checkpoint.contains(*companion);
+  };
+  return dtype == DType::kNVFP4 ||
+         (std::ranges::any_of(Conventions(), shows_it) && !AsLoneCompanion(name, dtype));
 }
 
 }  // namespace ckptest::detail

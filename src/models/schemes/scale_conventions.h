@@ -34,7 +34,10 @@ std::optional<Companion> FindCompanion(const Checkpoint& checkpoint, std::string
 // The same for a tensor that was picked out as a scale, so that no payload is expected.
 std::optional<Companion> AsLoneCompanion(std::string_view name, DType dtype);
 
-// If a tensor of this name and dtype looks like a payload, the names that its companion of
+// Whether its name and dtype, or a companion beside it, show a tensor to be a payload.
+bool IsPayload(const Checkpoint& checkpoint, std::string_view name, DType dtype);
+
+// If a tensor of this name and dtype may be a payload, the names that its companion of
 // CompanionRole::kScale has under each convention that fits; a sound checkpoint has one of them, or
 // is not scaled at all. Otherwise empty.
 std::vector<std::string> ScaleNamesOf(std::string_view name, DType dtype);
