@@ -188,8 +188,13 @@ Verdict VerdictOnHealth(Health health) {
     const std::vector<std::string>& unread = health.unread_extras;
     const std::string note =
         unread.empty() ? "" : Cat(" (not read, and in no state dict: ", NamesText(unread), ")");
+    const std::string integers =
+        health.plain_integers == 0
+            ? ""
+            : Cat(", of which ", Count(health.plain_integers, "holds", "hold"),
+                  " indices or the like, to which no rule applies");
     return Holds(Which(Cat("shows no sign of damage in ",
-                           Count(health.tensors - std::ssize(unread), "tensor"), note)));
+                           Count(health.tensors - std::ssize(unread), "tensor"), integers, note)));
   }
   return {false, [health = std::move(health)](Voice voice) {
             return Where(voice) + ListUnhealthy(health);

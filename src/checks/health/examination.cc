@@ -8,19 +8,13 @@
 #include "checks/health/leftovers.h"
 #include "checks/health/name_parts.h"
 #include "dtypes/dtype_table.h"
+#include "models/schemes/packed_data.h"
 #include "models/schemes/scale_conventions.h"
 #include "tensor/data.h"
 #include "tensor/extras.h"
 
 namespace ckptest::detail {
 namespace {
-
-// So that FSDP can shard them, bitsandbytes can label its codes as floats. Some of those are NaN.
-bool HoldsCodesLabelledAsFloats(const Checkpoint& checkpoint, const std::string& name,
-                                const Tensor& tensor) {
-  return IsWideFloat(tensor.dtype()) && tensor.shape().size() == 2 && tensor.shape()[1] == 1 &&
-         checkpoint.contains(name + ".absmax");
-}
 
 Tensor RelabelledAsBytes(const Tensor& tensor) {
   TensorData data =
@@ -150,11 +144,12 @@ std::optional<Examination> PlanExamination(const Checkpoint& checkpoint, const P
     lost_scales.AddCompanion(name, *companion);
     return PlanForCompanion(checkpoint, profiler, name, stored, *companion);
   }
-  const bool relabel = HoldsCodesLabelledAsFloats(checkpoint, name, stored);
+  // So that FSDP can shard them, bitsandbytes can label its codes as floats. Some of those are NaN.
+  const bool relabel = IsWideFloat(stored.dtype()) && IsPackedData(checkpoint, name, stored);
   const Tensor tensor = relabel ? RelabelledAsBytes(stored) : stored;
   const DType dtype = tensor.dtype();
   const DTypeKind kind = Info(dtype).kind;
-  const bool is_payload = dtype == DType::kNVFP4 || !ScaleNamesOf(name, dtype).empty();
+  const bool is_payload = IsPayload(checkpoint, name, dtype);
   // Indices, counters and masks may hold anything.
   if (!is_payload && (kind == DTypeKind::kInteger || kind == DTypeKind::kBool)) return std::nullopt;
 

@@ -85,7 +85,10 @@ void HealthExaminer::Plan(const PassEntry& entry, Jobs& jobs) {
   has_values_ = true;
   std::optional<Examination> examination =
       PlanExamination(checkpoint_, profiler_, entry.name(), tensor, lost_scales_);
-  if (!examination) return;
+  if (!examination) {
+    ++plain_integers_;
+    return;
+  }
   jobs.Add({tensor}, *std::move(examination),
            [this, index = entry.index()](const Examination& done) { Conclude(index, done); });
 }
@@ -99,8 +102,8 @@ Health HealthExaminer::Finish() {
   for (auto& lost : lost_scales_.Find(checkpoint_)) {
     SymptomsOf(lost.weight).lost_scales.push_back(lost);
   }
-  return {std::ssize(DataOf(checkpoint_).entries), std::move(unhealthy_),
-          std::move(unread_extras_)};
+  return {std::ssize(DataOf(checkpoint_).entries), std::move(unhealthy_), std::move(unread_extras_),
+          plain_integers_};
 }
 
 void HealthExaminer::Conclude(std::size_t index, const Examination& done) {

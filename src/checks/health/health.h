@@ -49,6 +49,7 @@ struct Health {
   std::int64_t tensors = 0;
   std::map<std::string, Symptoms> unhealthy;
   std::vector<std::string> unread_extras;  // Of a kind that cannot be read, such as a sparse one.
+  std::int64_t plain_integers = 0;         // Tensors that may hold anything, and so were not read.
 };
 
 struct Examination;
@@ -74,6 +75,7 @@ class HealthExaminer {
   LostScaleFinder lost_scales_;
   std::map<std::string, Symptoms> unhealthy_;
   std::vector<std::string> unread_extras_;
+  std::int64_t plain_integers_ = 0;
 };
 
 }  // namespace ckptest::detail

@@ -11,8 +11,7 @@
 namespace ckptest::detail {
 namespace {
 
-// Whether a typical peak is too large beside the usual one. docs/release-gate.md says how near to
-// these limits the published models come.
+// Whether a typical peak is too large beside the usual one.
 bool IsFarLarger(Kinship kinship, double peak, double usual) {
   const auto reaches = [&](double ratio, double floor) {
     return peak >= ratio * usual && peak >= floor;

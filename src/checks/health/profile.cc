@@ -36,6 +36,7 @@ struct ParsedName {
 bool IsTableName(std::string_view name, const NameEnding& ending) {
   NameWords words(ending.module);
   words.Append(ending.parameter);
+  if (IsNumberedName(name) && words.HasAny({" emb proj "})) return false;  // It takes an embedding.
   if (words.HasAny({"emb", " vocab", " token", " tok ", " wte ", " wpe ", " pos ", " position",
                     " pe ", " lm head", " table "})) {
     return true;
@@ -63,7 +64,8 @@ bool IsStateName(const ParsedName& name) {
 
 TensorRole RoleOfName(const Checkpoint& checkpoint, const ParsedName& name) {
   if (name.parameter.HasAny({" mask ", " masks ", " masked bias ", " causal ", " alibi ",
-                             " attn bias ", " attention bias "})) {
+                             " attn bias ", " attention bias "}) &&
+      !name.parameter.HasAny({" mask token", " mask emb"})) {
     return TensorRole::kMask;
   }
   if (name.parameter.HasAny({" running ", " moving ", " cache", " cos ", " sin ", " freq", " rope ",

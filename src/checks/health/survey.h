@@ -26,7 +26,8 @@ struct NonFiniteValues {
 
 class ValueSurvey {
  public:
-  ValueSurvey(DType dtype, const TensorProfile& profile) : dtype_(dtype), profile_(profile) {}
+  ValueSurvey(DType dtype, const TensorProfile& profile)
+      : dtype_(dtype), profile_(profile), zero_runs_(profile.expert_values()) {}
 
   void Absorb(const Chunk& chunk);
   void Merge(const ValueSurvey& later);

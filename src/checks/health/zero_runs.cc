@@ -57,32 +57,42 @@ bool IsPartOfRowUsual(const ZeroRun& run, const TensorProfile& profile) {
 
 }  // namespace
 
+bool ZeroRuns::IsShort(const ZeroRun& run) const {
+  return run.length() < (is_sparse_ ? expert_values_ : kStripeValues);
+}
+
+void ZeroRuns::BecomeSparse() {
+  is_sparse_ = true;
+  if (runs_.size() < 3) return;
+  const auto is_short = [this](const ZeroRun& run) { return IsShort(run); };
+  runs_.erase(std::remove_if(runs_.begin() + 1, runs_.end() - 1, is_short), runs_.end() - 1);
+}
+
 void ZeroRuns::Add(ZeroRun run) {
   if (!runs_.empty() && runs_.back().end == run.begin) {
     runs_.back().end = run.end;
-  } else if (runs_.size() > 1 && runs_.back().length() < kStripeValues) {
+  } else if (runs_.size() > 1 && IsShort(runs_.back())) {
     runs_.back() = run;
-  } else if (runs_.size() < kMaxRememberedRuns) {
-    runs_.push_back(run);
   } else {
-    overflowed_ = true;
+    runs_.push_back(run);
+    if (runs_.size() > kMaxRememberedRuns && !is_sparse_) BecomeSparse();
   }
 }
 
 void ZeroRuns::Merge(const ZeroRuns& later) {
+  if (later.is_sparse_ && !is_sparse_) BecomeSparse();
   for (const ZeroRun& run : later.runs_) Add(run);
-  overflowed_ |= later.overflowed_;
 }
 
 std::vector<ZeroRun> ZeroRuns::long_runs() const {
-  if (overflowed_) return {};
   std::vector<ZeroRun> runs = runs_;
-  std::erase_if(runs, [](const ZeroRun& run) { return run.length() < kStripeValues; });
+  std::erase_if(runs, [this](const ZeroRun& run) { return IsShort(run); });
   return runs;
 }
 
 std::optional<ZeroRun> FindHole(const TensorProfile& profile, const ZeroRuns& zero_runs,
                                 std::int64_t zeros) {
+  if (zero_runs.is_sparse()) return std::nullopt;
   const std::vector<ZeroRun> runs = zero_runs.long_runs();
   std::int64_t in_runs = 0;
   std::int64_t of_rows = 0;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -27,6 +28,49 @@ TEST(HealthOfEmptyTensors, AWeightOfShapeZeroFails) {
     EXPECT_THAT(model.With(name, empty), LooksHealthy()) << name;
   }
   EXPECT_THAT(model.With("pruned.weight", Tensor({0, 8}, {})), LooksHealthy());
+}
+
+TEST(HealthOfFusedExperts, PackedCodesAreKnownByAnyCompanion) {
+  std::vector<std::byte> bytes = RandomBytes(4 * 16 * 32, 1);
+  const auto model = [&] {
+    return Just("experts.up_proj", Tensor::FromBytes(DType::kU8, {4, 16, 32}, bytes))
+        .With("experts.up_proj_weight_scale", Constant({4, 16, 4}, 2).Cast(DType::kF8_E4M3));
+  };
+  EXPECT_THAT(model(), LooksHealthy());
+  std::fill_n(bytes.begin() + 1024, 512, std::byte{0});
+  EXPECT_THAT(Complaint(model()), HasSubstr("is all zero in expert 2"));
+  EXPECT_THAT(model().Select("*up_proj"), LooksHealthy());  // Now they may be indices.
+}
+
+TEST(HealthOfFusedExperts, AZeroExpertShowsAmongAnyNumberOfPrunedRows) {
+  constexpr std::int64_t kExpertValues = 8192 * 512;
+  std::vector<std::byte> bytes(4 * kExpertValues);
+  for (std::size_t at = 0; at < bytes.size(); at += 512) {
+    std::fill_n(bytes.data() + at, 256, std::byte(0x20 + at / kExpertValues));
+  }
+  const auto model = [&] {
+    return Just("experts.up_proj", Tensor::Borrow(DType::kF8_E4M3, {4, 16384, 256}, bytes));
+  };
+  EXPECT_THAT(model(), LooksHealthy());
+  std::fill_n(bytes.data() + 3 * kExpertValues, kExpertValues, std::byte{0});
+  EXPECT_THAT(Complaint(model()), HasSubstr("is all zero in expert 3"));
+}
+
+TEST(HealthOfNames, AMaskTokenIsNoMaskAndAProjectionOfAnEmbeddingIsNoTable) {
+  const Tensor infinite = Filled(Gaussian({1, 64}, 1), 0, 16, -HUGE_VAL);
+  EXPECT_THAT(Just("attention_mask", infinite), LooksHealthy());
+  EXPECT_THAT(Complaint(Just("mask_token", infinite)), HasSubstr("16 -inf"));
+  const Tensor weight = Gaussian({16, 16}, 2);
+  EXPECT_THAT(
+      Complaint(Just("r.0.time_emb_proj.weight", weight).With("r.1.time_emb_proj.weight", weight)),
+      HasSubstr("is a duplicate"));
+}
+
+TEST(HealthOfIntegers, APassSaysThatNoRuleApplies) {
+  const Checkpoint model = Just("norm.weight", Constant({8}, 1))
+                               .With("position_ids", Tensor::From({2}, std::vector{0, 1}));
+  EXPECT_THAT(Rejection(model, Not(LooksHealthy())),
+              HasSubstr("in 2 tensors, of which 1 holds indices or the like"));
 }
 
 TEST(HealthOfVariances, NoneIsNegative) {
