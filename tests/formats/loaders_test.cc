@@ -115,7 +115,8 @@ TEST_F(Loaders, GgufNamesAndRanksAreHeldToLibggmlUnlessAnotherLoaderReadsThem) {
   EXPECT_THAT(FlawsOf(of("llama", five_axes)), HasSubstr("over 4 dimensions"));
   EXPECT_THAT(Opened(of("sdxl", long_name)), IsIntact());
   EXPECT_THAT(Opened(of("wan", five_axes)), IsIntact());
-  EXPECT_THAT(FlawsOf(of("llama", GgufTensor("w", {8}, 4, 0))), HasSubstr("an unknown type id"));
+  EXPECT_THAT([&] { IsIntact().Matches(Opened(of("llama", GgufTensor("w", {8}, 4, 0)))); },
+              ThrowsWith<ArtifactError>("unsupported type id 4"));
 }
 
 TEST_F(Loaders, AWholeGgufNamedAsAPartIsAFlaw) {

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <charconv>
+#include <optional>
 
 #include "checks/intact/integrity.h"
+#include "formats/gguf/gguf.h"
 #include "tensor/data.h"
 #include "text/findings.h"
 #include "text/names.h"
@@ -82,17 +84,33 @@ Verdict VerdictOnIntegrity(const std::vector<ArtifactIntegrity>& results) {
                          : Violated(Where(Join(damaged, "\n  and ")));
 }
 
+// Its type id may be newer than this library, or damaged. A GGUF file has nothing else to tell by.
+bool HasUnknownSize(const Tensor& tensor) {
+  const std::optional<Origin>& origin = DataOf(tensor).origin;
+  return tensor.dtype() == DType::kUnknown && origin && origin->artifact &&
+         origin->artifact->format == kGgufFormat;
+}
+
 class IntactInspection final : public Inspection {
  public:
   explicit IntactInspection(const Checkpoint& checkpoint) : checker_(checkpoint) {
     RequireTensors(checkpoint, "IsIntact");
   }
 
-  void Plan(const PassEntry& entry, Jobs& jobs) override { checker_.Plan(entry, jobs); }
-  Verdict Conclude() override { return VerdictOnIntegrity(checker_.Finish()); }
+  void Plan(const PassEntry& entry, Jobs& jobs) override {
+    checker_.Plan(entry, jobs);
+    if (HasUnknownSize(entry.tensor())) of_unknown_size_ = entry.tensor();
+  }
+
+  Verdict Conclude() override {
+    Verdict verdict = VerdictOnIntegrity(checker_.Finish());
+    if (verdict.holds && of_unknown_size_) RequireReadable(*of_unknown_size_);
+    return verdict;
+  }
 
  private:
   IntegrityChecker checker_;
+  std::optional<Tensor> of_unknown_size_;
 };
 
 }  // namespace

@@ -106,9 +106,6 @@ std::vector<std::string> FindGgufFlaws(const File& file, const GgufHeader& heade
         Cat("the alignment ", header.alignment, ", and libggml refuses any but a power of two"));
   }
   NoteGgufNamesAndRanks(header, faults);
-  NoteGgufTensors(
-      header, "an unknown type id, and so an unknown size",
-      [&](const GgufTensorInfo& info) { return !sizes[&info - header.tensors.data()]; }, faults);
   NoteGgufPlaces(header, sizes, faults);
   NoteGgufEnd(file, header, sizes, faults);
   for (std::string& fault : faults) fault = Cat(PathText(file.path().filename()), " has ", fault);
