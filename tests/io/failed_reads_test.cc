@@ -134,7 +134,7 @@ TEST(FailedRead, InAFolderMattersOnlyIfTheFileMayBeTheCheckpoint) {
 
 TEST(FailedRead, OfACheckpointDoesNotLetALockReplaceIt) {
   const TempDir dir;
-  const Path weights = CopyOfData("gguf/plain.gguf", dir / "model.gguf");
+  const Path weights = CopyOfData("gguf/plain.gguf", dir / "weights");
   const Lock lock = Lock::Of(Checkpoint({{"w", Gaussian({4}, 1)}}));
   {
     const DeniedAccess denied(dir, weights, 0222);

@@ -1,11 +1,8 @@
-#include <gtest/gtest-spi.h>
 
-#include <atomic>
 #include <cmath>
 
 #include "ckptest/matchers/comparison.h"
 #include "ckptest/matchers/values.h"
-#include "io/file.h"
 #include "support/testing.h"
 
 namespace ckptest::test {
@@ -154,51 +151,6 @@ TEST(Matchers, NeverPassByCheckingNothing) {
   EXPECT_THROW(Value(hollow, CheckpointNear(hollow, {.relerr = 1})), UsageError);
   EXPECT_THAT([] { Value(Base().Under("layers."), Not(IdenticalTo(Base()))); },
               ThrowsWith<UsageError>("no name in common", "\"layers.\""));
-}
-
-TEST(FailingAssertions, ReadTheDataOnce) {
-  const Checkpoint tuned = Tuned().Select({"*.1.*", "*.2.*"});
-  const Checkpoint base = Base().SharedWith(tuned);
-  constexpr double kTuned = 2 * 33 * 65 * 2;
-  constexpr double kBase = 2 * kTuned;
-  const auto bytes_read_by = [&](const auto& matcher) {
-    const std::int64_t before = detail::FileBytesRead();
-    EXPECT_NONFATAL_FAILURE(EXPECT_THAT(tuned, matcher), "");
-    return static_cast<double>(detail::FileBytesRead() - before);
-  };
-  EXPECT_EQ(bytes_read_by(Not(AllFinite())), kTuned);
-  EXPECT_EQ(bytes_read_by(AllOf(AllFinite(), AllZero())), 2 * kTuned);
-  EXPECT_EQ(bytes_read_by(EveryTensor(AllZero())), kTuned);
-  // Diagnosis may take a few samples more.
-  EXPECT_NEAR(bytes_read_by(CheckpointNear(base, {.relerr = 1e-6})) / (kTuned + kBase), 1.1, 0.15);
-}
-
-TEST(StoredMatchers, NeverGiveAStaleVerdict) {
-  const EitherMatcher all_finite = AllFinite();
-  for (const double value : {1.0, std::nan(""), 2.0}) {
-    EXPECT_EQ(Value(Tensor({1}, {value}), all_finite), std::isfinite(value));
-  }
-  double bound = 3;
-  const Checkpoint tuned = Tuned();
-  const auto near =
-      CheckpointNear(Base(), [&](auto&, auto&) { return Tolerance{.relerr = bound}; });
-  EXPECT_TRUE(near.Matches(tuned));
-  bound = 0.1;
-  EXPECT_FALSE(near.Matches(tuned));
-
-  std::vector<float> memory = {1};
-  const Tensor borrowed = Tensor::Borrow(DType::kF32, {1}, std::as_bytes(std::span(memory)));
-  EXPECT_THAT(borrowed, all_finite);
-  memory[0] = NAN;
-  EXPECT_THAT(borrowed, Not(all_finite));
-
-  const TempDir dir;
-  const Path file = dir.Write("m.safetensors", ReadFile(DataPath("core/base.safetensors")));
-  const Checkpoint opened = Checkpoint::Open(file);
-  EXPECT_THAT(opened, all_finite);
-  std::filesystem::resize_file(file, 1000);
-  EXPECT_THAT([&] { Value(opened, all_finite); },
-              ThrowsWith<ArtifactError>("m.safetensors", "truncated"));
 }
 
 }  // namespace

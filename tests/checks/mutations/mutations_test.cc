@@ -73,6 +73,15 @@ TEST(RejectsMutations, TellsAThrowingContractFromAThrowingMutation) {
   EXPECT_THROW((void)RejectsMutations(-3, contract, {kNegate}), ArtifactError);
 }
 
+TEST(RejectsMutations, TakesNoFailedReadForARejection) {
+  const Mutation<Checkpoint> unreadable = {
+      "time out", [](const Checkpoint& model) {
+        return model.Map([](double) -> double { throw IoError("timed out"); });
+      }};
+  const Checkpoint good = SmallModel(DType::kF32);
+  EXPECT_THROW((void)RejectsMutations(good, AllFinite(), {unreadable}), IoError);
+}
+
 TEST(CommonFaults, ExposeAWeakContract) {
   EXPECT_THAT(FailureOf(RejectsMutations(SmallModel(DType::kF32), AllFinite(), CommonFaults())),
               AllOf(HasSubstr("rejects 1 of 13"), HasSubstr("drop a tensor (v.weight)"),

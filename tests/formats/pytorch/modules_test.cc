@@ -47,6 +47,29 @@ TEST(WholeModules, DifferIfOnlyAnExtraDoes) {
   EXPECT_THAT(OpenModule("other_gain.pt"), Not(IdenticalTo(OpenModule("program.pt2"))));
 }
 
+TEST(WholeModules, MatchTheirStateDictsAndSayWhatTheyLeftOut) {
+  const Checkpoint whole = OpenModule("whole.pt");
+  const Checkpoint state = OpenModule("state.pt");
+  const Lock lock = Lock::Of(state);
+  const auto says_so = HasSubstr("not compared, since no state dict has them: gain, mask");
+  for (const CheckpointMatcher& matcher :
+       {IdenticalTo(state), CheckpointNear(state, {.relerr = 0.1}), MatchesLock(lock),
+        MatchesSchema(lock), NearLock(lock, {.relerr = 0.1})}) {
+    EXPECT_THAT(Rejection(whole, Not(matcher)), says_so);
+    EXPECT_THAT(whole.Except("fc.bias"), Not(matcher));
+  }
+  EXPECT_THAT(Rejection(state, Not(IdenticalTo(whole))), says_so);
+  EXPECT_THAT(OpenModule("other_gain.pt"), Not(MatchesLock(Lock::Of(whole))));
+}
+
+TEST(WholeModules, HaveMovedIfTheirStateHas) {
+  const Checkpoint whole = OpenModule("whole.pt");
+  const Checkpoint trained = whole.With("fc.weight", 2 * whole.at("fc.weight"));
+  EXPECT_THAT(trained, Not(ChangedFrom(whole)));
+  EXPECT_THAT(trained.With("fc.bias", 2 * whole.at("fc.bias")), ChangedFrom(whole));
+  EXPECT_THAT(whole.Select("gain"), Not(ChangedFrom(whole.Select("gain"))));
+}
+
 class ExportedPrograms : public MadeFilesTest {
  protected:
   // program.pt2, in which the member whose name ends in `ending` has been changed, or is absent.

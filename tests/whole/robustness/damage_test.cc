@@ -100,12 +100,15 @@ TEST_F(Damage, AnyTruncationIsRefusedUnlessItCutsOnlyPadding) {
     const Checkpoint sound =
         Checkpoint::Open(DataPath(victim.checkpoint.lexically_relative(dir_.path())));
     const bool is_padded = victim.content.starts_with("GGUF");
+    const bool is_index = victim.file.extension() == ".json";
     for (const std::size_t length : PositionsToTry(victim.content.size())) {
       fs::resize_file(victim.file, length);
       AllowingRefusal([&] {
         const Checkpoint cut = Checkpoint::Open(victim.checkpoint);
-        ASSERT_TRUE(is_padded) << "it opened when cut to " << length << " bytes";
-        EXPECT_EQ(victim.content.find_first_not_of('\0', length), std::string::npos) << length;
+        ASSERT_TRUE(is_padded || is_index) << "it opened when cut to " << length << " bytes";
+        EXPECT_EQ(victim.content.find_first_not_of(is_index ? '\n' : '\0', length),
+                  std::string::npos)
+            << length;
         EXPECT_EQ(Sha256(cut), Sha256(sound)) << length;
       });
     }
