@@ -7,7 +7,6 @@
 namespace {
 
 using namespace ckptest;
-using ::testing::AllOf;
 
 class Release : public ArtifactTest {
  protected:
@@ -27,8 +26,8 @@ TEST_F(Release, HasEveryTensor) {
 }
 
 TEST_F(Release, IsUndamaged) {
-  EXPECT_THAT(Weights(), AllOf(IsIntact(), LooksHealthy()));
-  EXPECT_THAT(Quantised(), AllOf(IsIntact(), LooksHealthy()));
+  EXPECT_THAT(Weights(), InOnePass({IsIntact(), LooksHealthy()}));
+  EXPECT_THAT(Quantised(), InOnePass({IsIntact(), LooksHealthy()}));
 }
 
 TEST_F(Release, TheQuantisedCopyIsFaithful) { EXPECT_THAT(Quantised(), IsFaithful()); }
