@@ -12,11 +12,12 @@
 namespace ckptest::detail {
 namespace {
 
-// The place of the one word that two folded patterns differ in, if it is made of letters.
+// The place of the one word that two folded patterns differ in, if it is made of letters. Words
+// stay whole, so that a search of the message for "k_proj" finds it.
 std::optional<std::size_t> OnlyOtherWord(const NameGroup& left, const NameGroup& right) {
   if (left.words.size() != right.words.size()) return std::nullopt;
   const auto is_letters = [](const PatternWord& word) {
-    return !word.is_number && word.text.find_first_of("._{},0123456789") == std::string::npos;
+    return !word.is_number && word.text.find_first_of(".{},0123456789") == std::string::npos;
   };
   std::optional<std::size_t> place;
   for (std::size_t i = 0; i < left.words.size(); ++i) {

@@ -66,7 +66,7 @@ std::string NumberSetText(const std::set<std::int64_t>& set) {
 
 void AddWords(std::string_view text, std::vector<PatternWord>& words) {
   while (!text.empty()) {
-    const std::size_t size = std::clamp<std::size_t>(text.find_first_of("._"), 1, text.size());
+    const std::size_t size = std::clamp<std::size_t>(text.find('.'), 1, text.size());
     words.push_back({std::string(text.substr(0, size))});
     text.remove_prefix(size);
   }

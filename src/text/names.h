@@ -11,7 +11,7 @@
 
 namespace ckptest::detail {
 
-// A run of letters, a '.' or a '_', or a set of numbers.
+// A '.', a set of numbers, or the text between those.
 struct PatternWord {
   std::string text;
   bool is_number = false;

@@ -47,7 +47,7 @@ TEST(Messages, FoldRunsAndNameEveryKindOfOffender) {
             "    missing: head\n"
             "    unexpected: extra\n"
             "    norm  the shape is [3], not [2,2]\n"
-            "    layers.{0..11}.{q,k}_proj.weight  24 tensors, relerr 0.75 to 0.8\n"
+            "    layers.{0..11}.{q_proj,k_proj}.weight  24 tensors, relerr 0.75 to 0.8\n"
             "      worst: layers.7.q_proj.weight F64[2,2] relerr 0.8 > 0.1, cos 0.781; "
             "most at [1,0]: 3.2 vs 0");
 }

@@ -139,7 +139,7 @@ TEST(Findings, UniteRunsThatDifferInOneWordOnly) {
     return ListFindings(findings);
   };
   EXPECT_THAT(listed({".q_proj", ".k_proj", ".v_proj"}),
-              HasSubstr("h.{0..3}.{q,k,v}_proj  12 tensors"));
+              HasSubstr("h.{0..3}.{q_proj,k_proj,v_proj}  12 tensors"));
   EXPECT_THAT(listed({".q.w", ".k.w", ".k.b"}), HasSubstr("h.{0..3}.{q,k}.w  8 tensors"));
   EXPECT_THAT(listed({".{a}", ".b"}), HasSubstr("h.{0..3}.{a}  4 tensors"));
 }
