@@ -1,7 +1,7 @@
 // Throwing the errors of ckptest/error.h with their parts kept apart, so that nobody has to take a
 // message to pieces:
 //
-//   ThrowArtifactError(path, "the header is cut off");  // what() is "<path>: the header is cut off"
+//   ThrowArtifactError(path, "it is cut off");  // what() is "<path>: it is cut off"
 //   ...
 //   catch (const ArtifactError& error) { Note(CauseOf(error, Voice::kCpp)); }
 //
