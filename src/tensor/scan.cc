@@ -129,7 +129,7 @@ class alignas(64) ScanWorker {
       if (!segment) segment = cut.job->StartSegment();
       segment->Absorb({at, count, bytes_, worker});
       if ((at + count) % cut.segment_values == 0 || at + count == current_->size) {
-        current_->Deliver(cut, at - at % cut.segment_values, std::move(segment));
+        current_->Deliver(cut, at - at % cut.segment_values, std::exchange(segment, nullptr));
       }
     }
   }
@@ -156,9 +156,10 @@ class Batch {
       holds_values_ = holds_values_ || group.holds_values;
     }
     for (std::unique_ptr<ErasedJob>& rider : planned.riders) {
-      for (std::size_t i = first_group; rider && i < groups_.size(); ++i) {
-        if (groups_[i].reads.Contains(OperandOf(rider->inputs()[0])))
-          groups_[i].Add(std::move(rider));
+      for (std::size_t i = first_group; i < groups_.size(); ++i) {
+        if (!groups_[i].reads.Contains(OperandOf(rider->inputs()[0]))) continue;
+        groups_[i].Add(std::move(rider));
+        break;
       }
     }
     planned.needed.clear();
