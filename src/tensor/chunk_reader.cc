@@ -57,4 +57,10 @@ void ChunkReader::Read(std::int64_t first, std::int64_t count) {
   }
 }
 
+std::span<const std::byte> ChunkReader::BytesAt(std::size_t place, std::int64_t first,
+                                                std::int64_t count) const {
+  const DTypeInfo& info = Info(list_->items_[place].operand.dtype);
+  return slots_[place].bytes.subspan(info.BytesOf(first), info.BytesOf(count));
+}
+
 }  // namespace ckptest::detail

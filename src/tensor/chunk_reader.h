@@ -41,8 +41,9 @@ class ChunkReader {
   // Reads the same whole blocks of every operand. They last until the next call.
   void Read(std::int64_t first, std::int64_t count);
 
-  // Starts on a 64-byte boundary.
-  std::span<const std::byte> BytesAt(std::size_t place) const { return slots_[place].bytes; }
+  // Whole blocks of what was read, counted from its start, which is on a 64-byte boundary.
+  std::span<const std::byte> BytesAt(std::size_t place, std::int64_t first,
+                                     std::int64_t count) const;
 
  private:
   struct Slot {

@@ -20,7 +20,8 @@ namespace {
 // Two chunks of this size are still in the L2 cache when the kernel that read them returns.
 constexpr std::int64_t kChunkBytes = 128 << 10;
 constexpr std::int64_t kChunksPerSegment = 32;
-constexpr std::size_t kGroupsPerBatch = 4096;
+// The plans of a batch are still in the cache when they are finished.
+constexpr std::size_t kGroupsPerBatch = 1024;
 // Starting a thread takes about as long as measuring this many values.
 constexpr std::int64_t kValuesPerThread = 1 << 17;
 
@@ -117,14 +118,11 @@ class alignas(64) ScanWorker {
   void Feed(std::size_t index, std::int64_t begin, std::int64_t end, int worker) {
     CutJob& cut = current_->jobs[index];
     std::unique_ptr<ErasedJob::Partial>& segment = segments_[index];
-    const std::vector<Tensor>& inputs = cut.job->inputs();
-    bytes_.resize(inputs.size());
+    bytes_.resize(cut.job->inputs().size());
     for (std::int64_t at = begin; at < end; at += cut.chunk_values) {
       const std::int64_t count = std::min(cut.chunk_values, end - at);
-      for (std::size_t i = 0; i < inputs.size(); ++i) {
-        const DTypeInfo& info = Info(inputs[i].dtype());
-        bytes_[i] = reader_.BytesAt(current_->places[cut.first_place + i])
-                        .subspan(info.BytesOf(at - begin), info.BytesOf(count));
+      for (std::size_t i = 0; i < bytes_.size(); ++i) {
+        bytes_[i] = reader_.BytesAt(current_->places[cut.first_place + i], at - begin, count);
       }
       if (!segment) segment = cut.job->StartSegment();
       segment->Absorb({at, count, bytes_, worker});
