@@ -14,6 +14,10 @@ bool SumsAreFinite(const LaneSums& sums) {
 // Whether the squares that underflowed are negligible beside that of the largest value.
 bool EscapesUnderflow(double max_abs, double floor) { return max_abs == 0 || max_abs >= floor; }
 
+bool LoadsIntoLanes(DType dtype) {
+  return dtype == DType::kF32 || dtype == DType::kF16 || dtype == DType::kBF16;
+}
+
 bool IsWiderThanDouble(DType dtype) { return dtype == DType::kI64 || dtype == DType::kU64; }
 
 }  // namespace
@@ -22,8 +26,7 @@ PairChunk::PairChunk(DType actual, DType reference, const Chunk& chunk)
     : actual_(Info(actual)),
       reference_(Info(reference)),
       chunk_(chunk),
-      is_fused_(actual == reference &&
-                (actual == DType::kF32 || actual == DType::kF16 || actual == DType::kBF16)),
+      is_fused_(LoadsIntoLanes(actual) && LoadsIntoLanes(reference)),
       floats_(actual, reference, chunk),
       doubles_(actual, reference, chunk) {}
 
@@ -69,13 +72,13 @@ std::optional<LaneSums> PairChunk::TryF32(std::int64_t first, std::int64_t count
   if (actual_.to_float == nullptr || reference_.to_float == nullptr) return std::nullopt;
   LaneSums sums;
   if (is_fused_) {
-    const std::int64_t offset = first * actual_.block_bytes;
-    sums = SumInF32Lanes(actual_.dtype, chunk_.bytes[0].data() + offset,
-                         chunk_.bytes[1].data() + offset, count);
+    sums = SumInF32Lanes(
+        {actual_.dtype, chunk_.bytes[0].data() + first * actual_.block_bytes},
+        {reference_.dtype, chunk_.bytes[1].data() + first * reference_.block_bytes}, count);
   } else {
     const auto [actual, reference] = floats_.At(first);
-    sums = SumInF32Lanes(DType::kF32, reinterpret_cast<const std::byte*>(actual),
-                         reinterpret_cast<const std::byte*>(reference), count);
+    sums = SumInF32Lanes({DType::kF32, reinterpret_cast<const std::byte*>(actual)},
+                         {DType::kF32, reinterpret_cast<const std::byte*>(reference)}, count);
   }
   // The dot product follows from the three norms, unless one side dwarfs the other.
   const bool alike = sums.actual_squares <= 16 * sums.reference_squares &&

@@ -24,9 +24,13 @@ struct LaneSums {
   double dot = 0;             // Only in f64 lanes.
 };
 
-// Both sides are F32, F16 or BF16, and aligned to their width.
-LaneSums SumInF32Lanes(DType dtype, const std::byte* actual, const std::byte* reference,
-                       std::int64_t count);
+// Values of F32, F16 or BF16, aligned to their width.
+struct LaneInput {
+  DType dtype;
+  const std::byte* bytes;
+};
+
+LaneSums SumInF32Lanes(LaneInput actual, LaneInput reference, std::int64_t count);
 LaneSums SumInF64Lanes(const double* actual, const double* reference, std::int64_t count);
 
 struct LaneStats {

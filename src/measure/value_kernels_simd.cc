@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "measure/value_kernels_simd.cc"
@@ -63,12 +64,20 @@ struct StoredPeak<Format, true> {
 };
 #endif
 
+// Two vectors, in the order in which the other side's come too.
+template <class Format, class Other>
+HWY_INLINE void LoadTwoBeside(const std::byte* in, FloatVec& first, FloatVec& second) {
+  if constexpr (std::is_same_v<Format, Other>) return Format::LoadTwo(in, first, second);
+  first = Format::Load(in);
+  second = Format::Load(in + hn::Lanes(FloatTag()) * Format::kBytes);
+}
+
 // The fused pass, over `steps` pairs of vectors.
-template <class Format>
+template <class Actual, class Reference>
 HWY_INLINE void AddPairSums(const std::byte* actual, const std::byte* reference, std::size_t steps,
                             LaneSums& sums) {
   const FloatTag d;
-  const std::size_t step_bytes = 2 * hn::Lanes(d) * Format::kBytes;
+  const std::size_t step_values = 2 * hn::Lanes(d);
   const FloatVec zero = hn::Zero(d);
   FloatVec diff_total = zero, actual_total = zero, reference_total = zero;
   FloatVec max_abs = zero, reference_peak = zero;
@@ -76,10 +85,10 @@ HWY_INLINE void AddPairSums(const std::byte* actual, const std::byte* reference,
     FloatVec dd0 = zero, dd1 = zero, aa0 = zero, aa1 = zero, rr0 = zero, rr1 = zero;
     const std::size_t burst = std::min(steps, kStepsPerFlush);
 #pragma GCC unroll 2
-    for (std::size_t i = 0; i < burst; ++i, actual += step_bytes, reference += step_bytes) {
+    for (std::size_t i = 0; i < burst; ++i) {
       FloatVec a0, a1, r0, r1;
-      Format::LoadTwo(actual, a0, a1);
-      Format::LoadTwo(reference, r0, r1);
+      LoadTwoBeside<Actual, Reference>(actual, a0, a1);
+      LoadTwoBeside<Reference, Actual>(reference, r0, r1);
       aa0 = hn::MulAdd(a0, a0, aa0);
       aa1 = hn::MulAdd(a1, a1, aa1);
       rr0 = hn::MulAdd(r0, r0, rr0);
@@ -89,7 +98,9 @@ HWY_INLINE void AddPairSums(const std::byte* actual, const std::byte* reference,
       dd0 = hn::MulAdd(d0, d0, dd0);
       dd1 = hn::MulAdd(d1, d1, dd1);
       max_abs = MaxMagnitude(max_abs, d0, d1);
-      reference_peak = StoredPeak<Format>::Add(reference_peak, reference, r0, r1);
+      reference_peak = StoredPeak<Reference>::Add(reference_peak, reference, r0, r1);
+      actual += step_values * Actual::kBytes;
+      reference += step_values * Reference::kBytes;
     }
     diff_total = hn::Add(diff_total, hn::Add(dd0, dd1));
     actual_total = hn::Add(actual_total, hn::Add(aa0, aa1));
@@ -100,29 +111,37 @@ HWY_INLINE void AddPairSums(const std::byte* actual, const std::byte* reference,
   sums.actual_squares += Total(d, actual_total);
   sums.reference_squares += Total(d, reference_total);
   sums.max_abs = std::max(sums.max_abs, Largest(d, max_abs));
-  reference_peak = StoredPeak<Format>::Finish(reference_peak);
+  reference_peak = StoredPeak<Reference>::Finish(reference_peak);
   sums.reference_max_abs = std::max(sums.reference_max_abs, Largest(d, reference_peak));
 }
 
-template <class Format>
+template <class Actual, class Reference>
 void SumPairAs(const std::byte* actual, const std::byte* reference, std::size_t count,
                LaneSums& sums) {
   const std::size_t step_values = 2 * hn::Lanes(FloatTag());
-  const std::size_t whole_bytes = (count - count % step_values) * Format::kBytes;
-  AddPairSums<Format>(actual, reference, count / step_values, sums);
-  if (count % step_values == 0) return;
+  const std::size_t tail = count % step_values;
+  AddPairSums<Actual, Reference>(actual, reference, count / step_values, sums);
+  if (tail == 0) return;
   // Zeros on both sides add nothing to any sum.
-  alignas(64) std::byte tails[2][2 * kMaxFloatLanes * Format::kBytes] = {};
-  std::memcpy(tails[0], actual + whole_bytes, count % step_values * Format::kBytes);
-  std::memcpy(tails[1], reference + whole_bytes, count % step_values * Format::kBytes);
-  AddPairSums<Format>(tails[0], tails[1], 1, sums);
+  alignas(64) std::byte tails[2][2 * kMaxFloatLanes * sizeof(float)] = {};
+  std::memcpy(tails[0], actual + (count - tail) * Actual::kBytes, tail * Actual::kBytes);
+  std::memcpy(tails[1], reference + (count - tail) * Reference::kBytes, tail * Reference::kBytes);
+  AddPairSums<Actual, Reference>(tails[0], tails[1], 1, sums);
 }
 
-void SumF32Pair(DType dtype, const std::byte* actual, const std::byte* reference, std::size_t count,
-                LaneSums* sums) {
-  if (dtype == DType::kBF16) return SumPairAs<BF16Lanes>(actual, reference, count, *sums);
-  if (dtype == DType::kF16) return SumPairAs<F16Lanes>(actual, reference, count, *sums);
-  SumPairAs<F32Lanes>(actual, reference, count, *sums);
+template <class Actual>
+void SumPairWith(const std::byte* actual, LaneInput reference, std::size_t count, LaneSums& sums) {
+  const auto [dtype, bytes] = reference;
+  if (dtype == DType::kBF16) return SumPairAs<Actual, BF16Lanes>(actual, bytes, count, sums);
+  if (dtype == DType::kF16) return SumPairAs<Actual, F16Lanes>(actual, bytes, count, sums);
+  SumPairAs<Actual, F32Lanes>(actual, bytes, count, sums);
+}
+
+void SumF32Pair(LaneInput actual, LaneInput reference, std::size_t count, LaneSums* sums) {
+  const auto [dtype, bytes] = actual;
+  if (dtype == DType::kBF16) return SumPairWith<BF16Lanes>(bytes, reference, count, *sums);
+  if (dtype == DType::kF16) return SumPairWith<F16Lanes>(bytes, reference, count, *sums);
+  SumPairWith<F32Lanes>(bytes, reference, count, *sums);
 }
 
 template <class Tag>
@@ -266,10 +285,9 @@ HWY_EXPORT(F64Stats);
 HWY_EXPORT(AnySaturated);
 HWY_EXPORT(AllRoundTo);
 
-LaneSums SumInF32Lanes(DType dtype, const std::byte* actual, const std::byte* reference,
-                       std::int64_t count) {
+LaneSums SumInF32Lanes(LaneInput actual, LaneInput reference, std::int64_t count) {
   LaneSums sums;
-  HWY_DYNAMIC_DISPATCH(SumF32Pair)(dtype, actual, reference, count, &sums);
+  HWY_DYNAMIC_DISPATCH(SumF32Pair)(actual, reference, count, &sums);
   return sums;
 }
 
