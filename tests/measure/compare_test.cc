@@ -91,6 +91,17 @@ RC_GTEST_PROP(Compare, IsAccurateForAnyDTypeSizeAndMagnitude, ()) {
                            reference);
 }
 
+TEST(Compare, PairsEachValueWithItsOwnAcrossFloatWidths) {
+  const Tensor reference = Gaussian({333}, 1, DType::kF64, 1);
+  const Tensor actual = reference + Gaussian({333}, 2, DType::kF64, 0.02);
+  for (const DType left : {DType::kF16, DType::kBF16, DType::kF32}) {
+    for (const DType right : {DType::kF16, DType::kBF16, DType::kF32}) {
+      SCOPED_TRACE(::testing::Message() << left << " against " << right);
+      ExpectMatchesDefinitions(actual.Cast(left), reference.Cast(right));
+    }
+  }
+}
+
 TEST(Compare, IsAccurateWhenRoundingErrorsAllPointOneWay) {
   for (const float value : {0.1F, 1.7F, 0.333F}) {
     ExpectMatchesDefinitions(Tensor::From({70000}, std::vector(70000, value * 1.049F)),
