@@ -11,6 +11,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 HWY_BEFORE_NAMESPACE();
 namespace ckptest::detail::HWY_NAMESPACE {
@@ -29,18 +30,13 @@ HWY_INLINE hn::Vec<BitsTag> LoadHalfWords(const std::byte* in) {
                        hn::LoadU(half_words, reinterpret_cast<const std::uint16_t*>(in)));
 }
 
-// Each format has Load, which gives one vector in order, and LoadTwo, which gives two vectors'
-// worth in whatever order is fastest.
+// Each format has Load, which gives one vector in order.
 
 struct F32Lanes {
   static constexpr std::size_t kBytes = 4;
 
   static HWY_INLINE FloatVec Load(const std::byte* in) {
     return hn::LoadU(FloatTag(), reinterpret_cast<const float*>(in));
-  }
-  static HWY_INLINE void LoadTwo(const std::byte* in, FloatVec& first, FloatVec& second) {
-    first = Load(in);
-    second = Load(in + hn::Lanes(FloatTag()) * kBytes);
   }
 };
 
@@ -49,11 +45,6 @@ struct BF16Lanes {
 
   static HWY_INLINE FloatVec Load(const std::byte* in) {
     return hn::BitCast(FloatTag(), hn::ShiftLeft<16>(LoadHalfWords(in)));
-  }
-  static HWY_INLINE void LoadTwo(const std::byte* in, FloatVec& first, FloatVec& second) {
-    const auto pairs = hn::LoadU(BitsTag(), reinterpret_cast<const std::uint32_t*>(in));
-    first = hn::BitCast(FloatTag(), hn::ShiftLeft<16>(pairs));
-    second = hn::BitCast(FloatTag(), hn::And(pairs, hn::Set(BitsTag(), 0xFFFF0000U)));
   }
 };
 
@@ -80,11 +71,20 @@ struct F16Lanes {
     return hn::Or(hn::IfThenElse(is_subnormal, subnormal, normal), hn::BitCast(floats, sign));
 #endif
   }
-  static HWY_INLINE void LoadTwo(const std::byte* in, FloatVec& first, FloatVec& second) {
-    first = Load(in);
-    second = Load(in + hn::Lanes(FloatTag()) * kBytes);
-  }
 };
+
+// Two vectors' worth, in the fastest order that a load of `Beside` gives too.
+template <class Format, class Beside = Format>
+HWY_INLINE void LoadTwo(const std::byte* in, FloatVec& first, FloatVec& second) {
+  if constexpr (std::is_same_v<Format, BF16Lanes> && std::is_same_v<Beside, BF16Lanes>) {
+    const auto pairs = hn::LoadU(BitsTag(), reinterpret_cast<const std::uint32_t*>(in));
+    first = hn::BitCast(FloatTag(), hn::ShiftLeft<16>(pairs));
+    second = hn::BitCast(FloatTag(), hn::And(pairs, hn::Set(BitsTag(), 0xFFFF0000U)));
+  } else {
+    first = Format::Load(in);
+    second = Format::Load(in + hn::Lanes(FloatTag()) * Format::kBytes);
+  }
+}
 
 }  // namespace ckptest::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "measure/value_kernels_simd.cc"
@@ -58,19 +57,11 @@ struct StoredPeak<Format, true> {
     alignas(64) std::uint8_t stored[4 * kMaxFloatLanes];
     hn::Store(hn::BitCast(bytes, peak), bytes, stored);
     FloatVec first, second;
-    Format::LoadTwo(reinterpret_cast<const std::byte*>(stored), first, second);
+    LoadTwo<Format>(reinterpret_cast<const std::byte*>(stored), first, second);
     return hn::Max(first, second);
   }
 };
 #endif
-
-// Two vectors, in the order in which the other side's come too.
-template <class Format, class Other>
-HWY_INLINE void LoadTwoBeside(const std::byte* in, FloatVec& first, FloatVec& second) {
-  if constexpr (std::is_same_v<Format, Other>) return Format::LoadTwo(in, first, second);
-  first = Format::Load(in);
-  second = Format::Load(in + hn::Lanes(FloatTag()) * Format::kBytes);
-}
 
 // The fused pass, over `steps` pairs of vectors.
 template <class Actual, class Reference>
@@ -87,8 +78,8 @@ HWY_INLINE void AddPairSums(const std::byte* actual, const std::byte* reference,
 #pragma GCC unroll 2
     for (std::size_t i = 0; i < burst; ++i) {
       FloatVec a0, a1, r0, r1;
-      LoadTwoBeside<Actual, Reference>(actual, a0, a1);
-      LoadTwoBeside<Reference, Actual>(reference, r0, r1);
+      LoadTwo<Actual, Reference>(actual, a0, a1);
+      LoadTwo<Reference, Actual>(reference, r0, r1);
       aa0 = hn::MulAdd(a0, a0, aa0);
       aa1 = hn::MulAdd(a1, a1, aa1);
       rr0 = hn::MulAdd(r0, r0, rr0);
