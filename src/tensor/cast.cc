@@ -1,5 +1,6 @@
 // The view that rounds to another float type.
 #include <algorithm>
+#include <cstring>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -35,6 +36,37 @@ class CastCursor final : public ByteCursor {
   std::vector<double> values_;
 };
 
+// From quantised blocks to F32, with no detour through double.
+class UnpackingCursor final : public ByteCursor {
+ public:
+  explicit UnpackingCursor(const Tensor& input)
+      : info_(Info(input.dtype())), cursor_(BytesOf(input)->OpenCursor()) {}
+
+  void Read(std::int64_t offset, std::span<std::byte> out) override {
+    const std::int64_t block = info_.block_values;
+    while (!out.empty()) {
+      const std::int64_t first = offset / kFloatBytes;
+      const std::int64_t skipped = first % block;
+      const std::int64_t count = std::min(kValuesPerRead - skipped, std::ssize(out) / kFloatBytes);
+      values_.resize((skipped + count + block - 1) / block * block);
+      const std::span<std::byte> stored = stored_.Reserve(info_.BytesOf(std::ssize(values_)));
+      cursor_->Read(info_.BytesOf(first), stored);
+      Decode(info_.dtype, stored.data(), std::span(values_));
+      std::memcpy(out.data(), values_.data() + skipped, count * kFloatBytes);
+      offset += count * kFloatBytes;
+      out = out.subspan(count * kFloatBytes);
+    }
+  }
+
+ private:
+  static constexpr std::int64_t kFloatBytes = sizeof(float);
+
+  const DTypeInfo& info_;
+  std::unique_ptr<ByteCursor> cursor_;
+  ScratchBuffer stored_;
+  std::vector<float> values_;
+};
+
 class CastSource final : public ByteSource {
  public:
   CastSource(const Tensor& input, DType dtype)
@@ -47,6 +79,11 @@ class CastSource final : public ByteSource {
   ReadPattern pattern() const override { return pattern_; }
   Nesting nesting() const override { return nesting_; }
   std::unique_ptr<ByteCursor> OpenCursor() const override {
+    // A compressed source could not go back for a block that two reads share.
+    if (dtype_ == DType::kF32 && Info(input_.dtype()).kind == DTypeKind::kQuantised &&
+        !pattern_.sequential) {
+      return std::make_unique<UnpackingCursor>(input_);
+    }
     return std::make_unique<CastCursor>(input_, dtype_);
   }
 

@@ -1,6 +1,7 @@
 // The views that move a tensor's values about. They move whole blocks, and so keep the dtype,
 // unless a block would have to be cut.
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -92,12 +93,26 @@ Shape WithRows(Shape shape, std::initializer_list<std::int64_t> new_axes) {
   return shape;
 }
 
-// A tensor has room for one quantised tensor behind it. For several, this stands in: a scale check
-// then throws instead of passing over them.
-Tensor LostScales() {
-  return detail::MakeTensor(
-      {.unsupported =
-           "the scales behind a JoinRows of decoded tensors cannot be checked; check its parts"});
+// A tensor has room for one quantised tensor behind it. For several, an empty one stands in, which
+// has them as its companions.
+std::optional<Tensor> QuantisedBehind(const std::vector<Tensor>& parts) {
+  std::map<std::string, Tensor> behind;
+  for (const Tensor& part : parts) {
+    const std::optional<Tensor>& quantised = DataOf(part).decoded_from;
+    if (!quantised) continue;
+    const auto is_same = [&](const auto& known) {
+      return &DataOf(known.second) == &DataOf(*quantised);
+    };
+    if (std::ranges::any_of(behind, is_same)) continue;
+    const std::optional<detail::Origin>& origin = DataOf(*quantised).origin;
+    const bool is_named = origin && !behind.contains(origin->name);
+    behind.emplace(is_named ? origin->name : Cat("part ", &part - parts.data()), *quantised);
+  }
+  if (behind.empty()) return std::nullopt;
+  if (behind.size() == 1) return behind.begin()->second;
+  TensorData stand_in = DataOf(Tensor({0}, {}));
+  stand_in.with_companions = Checkpoint(std::move(behind));
+  return detail::MakeTensor(std::move(stand_in));
 }
 
 // In double, which holds the values of parts of any dtypes.
@@ -240,6 +255,7 @@ Tensor JoinRows(std::int64_t groups, const std::vector<Tensor>& parts) {
   const detail::DTypeInfo& info = detail::Info(first.dtype());
   TensorData data = detail::DeriveFrom(first, first.dtype(), WithRows(first.shape(), {0}));
   data.encoding = first.encoding();
+  data.decoded_from = QuantisedBehind(parts);
   std::vector<detail::Tile> tiles;
   std::int64_t width = 0;
   for (const Tensor& part : parts) {
@@ -248,7 +264,6 @@ Tensor JoinRows(std::int64_t groups, const std::vector<Tensor>& parts) {
     tiles.push_back({{0, width}, {groups, blocks}, {DataOf(part).bytes, 0, {blocks, 1}}});
     width += blocks;
     data.shape[0] += DataOf(part).shape[0];
-    if (DataOf(part).decoded_from) data.decoded_from = LostScales();
     if (!DataOf(part).bytes) data.unsupported = DataOf(part).unsupported;
   }
   if (data.unsupported.empty()) {

@@ -154,10 +154,13 @@ TEST(Views, KeepQuantisedBlocksUnlessTheyCutThem) {
 
 TEST(Views, NeverHideScalesInAJoin) {
   const Tensor blocks = CountingBlocks({1, 32});
-  const Checkpoint model(
-      {{"sound", blocks}, {"joined", JoinRows(1, {blocks, Gaussian({1, 32}, 1)})}});
-  EXPECT_THAT([&] { ::testing::Value(model, ScalesFinite()); },
-              ThrowsWith<Error>("check its parts"));
+  const Tensor broken = Tensor::FromBytes(DType::kQ8_0, {1, 32}, std::vector(34, std::byte{0xFF}));
+  const Tensor plain = Gaussian({1, 32}, 1);
+  EXPECT_THAT(JoinRows(1, {blocks, plain, CountingBlocks({1, 32})}), ScalesFinite());
+  for (const Tensor& joined : {JoinRows(1, {plain, broken}), JoinRows(1, {blocks, plain, broken}),
+                               JoinRows(1, {broken, plain, blocks}).Transposed().InMemory()}) {
+    EXPECT_THAT(Rejection(joined, ScalesFinite()), ::testing::HasSubstr("1 of 1 non-finite"));
+  }
 }
 
 TEST(Views, MoveComplexElementsWhole) {
