@@ -1,4 +1,5 @@
-// What is timed. The files are those of make_files.py, make_torch_files.py and schemes.py.
+// What is timed. The files are those of make_files.py, make_torch_files.py, schemes.py and
+// conversions.py.
 #include <ckptest/matchers.h>
 
 #include "harness.h"
@@ -18,6 +19,10 @@ bool Near(const Inputs& in) {
 bool NearOnceDequantised(const Inputs& in) {
   return Value(Dequantized(Open(in[0])),
                CheckpointNear(Open(in[1]), {.relerr = 0.15, .cos = 0.98}));
+}
+
+bool NearInItsLayout(const Inputs& in) {
+  return Value(InHuggingFaceLayout(Open(in[0])), CheckpointNear(Open(in[1]), {.relerr = 0.1}));
 }
 
 bool Finite(const Inputs& in) { return Value(Open(in[0]), AllFinite()); }
@@ -87,6 +92,10 @@ std::vector<Job> AllJobs() {
        [](const Inputs& in) { return Value(Open(in[0]), ScalesFinite()); }},
       {"scan_scales", {"q.gguf"}, ScanEveryScale},
       {"near_q4_k", {"q4_k.gguf", "q4_k_source.safetensors"}, Near},
+      {"near_experts", {"experts.gguf", "experts_source.safetensors"}, NearInItsLayout},
+      {"near_transposed_experts",
+       {"transposed_experts.gguf", "transposed_experts_source.safetensors"},
+       NearInItsLayout},
       {"near_fp8", {"fp8", unquantised}, NearOnceDequantised},
       {"near_nvfp4", {"nvfp4", unquantised}, NearOnceDequantised},
       {"near_nf4", {"nf4", unquantised}, NearOnceDequantised},

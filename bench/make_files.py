@@ -70,8 +70,12 @@ def random_blocks(kind: gguf.GGMLQuantizationType, count: int) -> np.ndarray:
     return blocks
 
 
-def save_gguf(path: Path, tensors: dict[str, tuple[gguf.GGMLQuantizationType, np.ndarray]]) -> None:
-    writer = gguf.GGUFWriter(path, "llama")
+def save_gguf(
+    path: Path,
+    tensors: dict[str, tuple[gguf.GGMLQuantizationType, np.ndarray]],
+    architecture: str = "llama",
+) -> None:
+    writer = gguf.GGUFWriter(path, architecture)
     for name, (kind, rows) in tensors.items():
         writer.add_tensor(name, rows, raw_dtype=kind)
     writer.write_header_to_file()

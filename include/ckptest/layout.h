@@ -25,12 +25,13 @@ struct DequantizeOptions {
 // configuration, and for a weight that lacks a companion. A g_idx is checked when it is read.
 Checkpoint Dequantized(const Checkpoint& checkpoint, const DequantizeOptions& options = {});
 
-// A lazy view that undoes what llama.cpp's converter does: its names, its permutation of the q and
-// k rows, its transposes and its stacking of experts. Tables that the converter computes, such as
-// rope_freqs.weight, are left out. A tensor with any other name stays as it is, so that a
-// comparison reports it. A transposed quantised matrix becomes F32; all others keep their dtypes.
+// A lazy view that undoes what llama.cpp's converter does: it restores the names, and puts back
+// what was permuted, transposed, split, joined, stacked or shifted. A LoRA gets PEFT's names.
+// Tables that the converter computes, such as rope_freqs.weight, are left out. A tensor with any
+// other name stays as it is, so that a comparison reports it. A quantised tensor keeps its dtype if
+// whole blocks move, and otherwise its encoding().
 //
-// The file's metadata gives the architecture: llama, qwen2, qwen3 or gpt2. Throws ArtifactError for
+// The file's metadata gives the architecture. Throws ArtifactError, which lists the known ones, for
 // any other, and UsageError for a checkpoint that is not a GGUF file or a view of one.
 Checkpoint InHuggingFaceLayout(const Checkpoint& gguf);
 

@@ -18,6 +18,7 @@
 #include "cli/wording.h"
 #include "io/atomic_write.h"
 #include "text/errors.h"
+#include "text/findings.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
@@ -49,6 +50,16 @@ std::vector<CheckResult> RunChecks(const std::vector<Check>& checks, const Check
 }
 
 std::vector<Check> SoundnessChecks() { return {IntactCheck(), HealthCheck()}; }
+
+// They are in the file, and so part of its health, although the view has no name for them.
+void AddHealthOfTables(const Checkpoint& tables, std::vector<CheckResult>& results) {
+  const CheckResult theirs = RunChecks({HealthCheck()}, tables)[0];
+  CheckResult& health = *std::ranges::find(results, theirs.name, &CheckResult::name);
+  if (theirs.outcome == Outcome::kHolds) return;
+  const std::string text = "among the tables that the converter computed, " + theirs.message;
+  health.message = health.outcome == Outcome::kHolds ? text : health.message + Line(text);
+  if (health.outcome != Outcome::kViolated) health.outcome = theirs.outcome;
+}
 
 }  // namespace
 
@@ -85,6 +96,7 @@ Reply RunCheck(const Settings& settings, const CheckOptions& options) {
   if (inputs.lock && run.results.back().outcome != Outcome::kHolds) {
     run.results.back().message += FlagAdvice(whole, settings.selection);
   }
+  if (inputs.computed_tables) AddHealthOfTables(*inputs.computed_tables, run.results);
   if (options.junit) WriteAtomically(*options.junit, CheckJunit(run));
   if (settings.json) return {run.outcome(), CheckJson(checkpoint, run)};
 

@@ -8,14 +8,12 @@
 #include "checks/lock/lock_data.h"
 #include "ckptest/layout.h"
 #include "cli/contents.h"
-#include "formats/gguf/gguf.h"
+#include "models/layouts/gguf_layout.h"
 #include "tensor/name_views.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {
-
-bool IsGguf(const Checkpoint& checkpoint) { return ArtifactOf(checkpoint).format == kGgufFormat; }
 
 void ApplyHuggingFaceLayout(std::vector<Checkpoint>& checkpoints) {
   if (std::ranges::none_of(checkpoints, IsGguf)) {
@@ -43,8 +41,13 @@ std::vector<std::string> NamesOfAll(const Inputs& inputs) {
 void ApplyGlobs(const GlobFilter& filter, Inputs& inputs) {
   // A glob that matches on one side only is no mistake: it shows what is missing.
   if (!filter.select.empty()) RequireEachGlobMatches(NamesOfAll(inputs), filter.select);
+  const auto is_kept = [&](const auto& entry) { return filter.Keeps(entry.name); };
+  if (std::optional<Checkpoint>& tables = inputs.computed_tables) {
+    tables = KeepIf(*tables, is_kept);
+    if (DataOf(*tables).entries.empty()) tables.reset();
+  }
   for (Checkpoint& checkpoint : inputs.checkpoints) {
-    checkpoint = KeepIf(checkpoint, [&](const auto& entry) { return filter.Keeps(entry.name); });
+    checkpoint = KeepIf(checkpoint, is_kept);
     if (DataOf(checkpoint).entries.empty())
       ThrowNothingSelected(PathText(ArtifactOf(checkpoint).path));
   }
@@ -60,7 +63,11 @@ Inputs Selected(Inputs inputs, const Selection& selection) {
   if (selection.dequantize) {
     for (Checkpoint& checkpoint : inputs.checkpoints) checkpoint = Dequantized(checkpoint);
   }
-  if (selection.hf_layout) ApplyHuggingFaceLayout(inputs.checkpoints);
+  if (selection.hf_layout) {
+    if (IsGguf(inputs.checkpoints[0]))
+      inputs.computed_tables = GgufLayout(inputs.checkpoints[0]).ComputedTables();
+    ApplyHuggingFaceLayout(inputs.checkpoints);
+  }
   if (const std::vector<std::string>& prefixes = selection.strip_prefixes; !prefixes.empty()) {
     for (Checkpoint& checkpoint : inputs.checkpoints)
       checkpoint = checkpoint.StripPrefixes(prefixes);

@@ -13,6 +13,8 @@ namespace ckptest::detail::cli {
 struct Inputs {
   std::vector<Checkpoint> checkpoints;
   std::optional<Lock> lock;
+  // The selected tables that --hf-layout has left out of the first checkpoint.
+  std::optional<Checkpoint> computed_tables = {};
 };
 
 // The selection applies to every checkpoint, and to the lock. Throws UsageError if it leaves one of

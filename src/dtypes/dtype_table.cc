@@ -29,7 +29,7 @@ constexpr DTypeInfo kRows[] = {
     {kF32, "F32", kFloat, 1, 4, 0, DecodeNative<float>, WidenF32},
     {kF16, "F16", kFloat, 1, 2, 1, DecodeF16},
     {kBF16, "BF16", kFloat, 1, 2, 30, DecodeBF16},
-    {kF8_E4M3, "F8_E4M3", kFloat, 1, 1, -1, DecodeByTable<kF8_E4M3>},
+    {kF8_E4M3, "F8_E4M3", kFloat, 1, 1, 43, DecodeByTable<kF8_E4M3>},
     {kF8_E5M2, "F8_E5M2", kFloat, 1, 1, -1, DecodeByTable<kF8_E5M2>},
     {kF8_E4M3FNUZ, "F8_E4M3FNUZ", kFloat, 1, 1, -1, DecodeByTable<kF8_E4M3FNUZ>},
     {kF8_E5M2FNUZ, "F8_E5M2FNUZ", kFloat, 1, 1, -1, DecodeByTable<kF8_E5M2FNUZ>},

@@ -117,7 +117,7 @@ TEST_F(Advice, IsInFlagsAndLeavesNamesFromFilesAlone) {
   EXPECT_EQ(Refusal({"ls", "a.gguf", "--strip-prefix", "m."}),
             "ckptest: --strip-prefix makes two names collide: \"Lock::Of\" and \"m.Lock::Of\" both "
             "become \"Lock::Of\"\n");
-  EXPECT_THAT(Refusal({"ls", "a.gguf", "--hf-layout"}), HasSubstr("; --hf-layout knows llama"));
+  EXPECT_THAT(Refusal({"ls", "a.gguf", "--hf-layout"}), HasSubstr("; --hf-layout knows bert"));
 }
 
 using Spans = CommandTest;

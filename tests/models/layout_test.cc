@@ -80,10 +80,10 @@ TEST(HuggingFaceLayout, ExposesAConverterThatForgotThePermutation) {
 }
 
 TEST(HuggingFaceLayout, NamesTheArchitecturesThatItKnows) {
-  const PatchedLlama mamba("general.architecture", 12, "mamba");
-  EXPECT_THAT(std::cref(mamba),
-              ThrowsWith<ArtifactError>("patched.gguf", "unsupported architecture \"mamba\"",
-                                        "llama, qwen2, qwen3, gpt2"));
+  const PatchedLlama rwkv("general.architecture", 12, "rwkv7");
+  EXPECT_THAT(std::cref(rwkv),
+              ThrowsWith<ArtifactError>("patched.gguf", "unsupported architecture \"rwkv7\"",
+                                        "bert, ", "llama, llama4, mamba"));
   const PatchedLlama unnamed("general.architectur", 0, "X");
   EXPECT_THAT(std::cref(unnamed), ThrowsWith<ArtifactError>("no general.architecture"));
 }

@@ -1,34 +1,35 @@
-// What llama.cpp's converter does to the tensors of each architecture. To add one, list its modules
-// in architectures.cc.
+// The architectures whose conversion is known. To add one, write a function that gives its Layout
+// in its family's file, and list it in that file's table.
 #pragma once
 
 #include <span>
 #include <string_view>
+#include <vector>
+
+#include "models/layouts/rule.h"
 
 namespace ckptest::detail {
 
-enum class Conversion {
-  kRenamed,
-  kQueryRowsPermuted,  // For RoPE, head by head. The bias too.
-  kKeyRowsPermuted,    // The same over the KV heads.
-  kTransposed,         // The weight only.
-  kExpertsStacked,
-  kComputed,  // From the configuration: the source has no such tensor.
-};
-
-// Both names lack the final ".weight" or ".bias". '#' is the layer's number, and '@' the expert's.
-struct ModuleRule {
-  std::string_view gguf;
-  std::string_view hugging_face;
-  Conversion conversion = Conversion::kRenamed;
-};
-
 struct Architecture {
   std::string_view name;  // As in general.architecture.
-  std::span<const ModuleRule> rules;
-  std::span<const ModuleRule> shared_rules = {};  // For the modules that `rules` does not name.
+  Layout (*layout)(const HeaderKeys& keys);
 };
 
+// In the order of their names.
 std::span<const Architecture> Architectures();
+
+// Null if it is unknown.
+const Architecture* FindArchitecture(std::string_view name);
+
+std::vector<Architecture> BertFamily();
+std::vector<Architecture> DeepSeekFamily();
+std::vector<Architecture> GemmaFamily();
+std::vector<Architecture> GlmFamily();
+std::vector<Architecture> GptFamily();
+std::vector<Architecture> LlamaFamily();
+std::vector<Architecture> MambaFamily();
+std::vector<Architecture> QwenFamily();
+std::vector<Architecture> RenamedFamily();
+std::vector<Architecture> T5Family();
 
 }  // namespace ckptest::detail

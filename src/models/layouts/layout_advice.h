@@ -9,6 +9,10 @@
 
 namespace ckptest::detail {
 
+inline std::string LayoutViewName(Voice voice) {
+  return Say(voice, "InHuggingFaceLayout", "--hf-layout");
+}
+
 // "; InHuggingFaceLayout(gguf) gives ...", to end a message, if `side` is a GGUF whose names would
 // then agree with the other side's. Else nothing, as always for the command: it tries its own
 // flags.
