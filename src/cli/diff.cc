@@ -10,6 +10,7 @@
 #include "checks/comparison/check.h"
 #include "checks/comparison/failure_text.h"
 #include "checks/comparison/pair_text.h"
+#include "checks/fidelity/settings.h"
 #include "cli/contents.h"
 #include "cli/diff_html.h"
 #include "cli/diff_text.h"
@@ -94,6 +95,18 @@ void ExplainWorst(const JudgedComparison& judged, Diff& diff) {
   }
 }
 
+std::vector<std::string> SettingNotes(const Checkpoint& reference, const Checkpoint& actual) {
+  std::vector<std::string> notes;
+  try {
+    for (auto& one : CompareSettings(actual, reference, {}, "the reference").differences) {
+      notes.push_back(std::move(one.text));
+    }
+  } catch (const Error& error) {  // An IoError too: the verdict does not rest on these files.
+    notes.push_back("not compared: " + MessageOf(error, Voice::kCommand));
+  }
+  return notes;
+}
+
 Diff MakeDiff(const Checkpoint& reference, const Checkpoint& actual, const Tolerance& tolerance) {
   const ComparisonInspection inspection = CompareOnce(reference, actual, tolerance);
   const std::shared_ptr<const JudgedComparison>& judged = inspection.judged();
@@ -151,6 +164,7 @@ Reply RunDiff(const Settings& settings, const DiffOptions& options) {
     throw UsageError(MessageOf(error, Voice::kCommand) + FlagAdvice(whole, settings.selection));
   }
   if (diff.Count(Relation::kMissing) > 0) diff.advice += FlagAdvice(whole, settings.selection);
+  diff.settings = SettingNotes(whole.checkpoints[0], whole.checkpoints[1]);
   if (options.report) WriteAtomically(*options.report, DiffTsv(diff));
   if (options.html) WriteAtomically(*options.html, DiffHtml(diff));
   return {diff.outcome, settings.json ? DiffJson(diff) : DiffText(diff)};

@@ -44,10 +44,11 @@ struct Diff {
   Checkpoint reference;
   Checkpoint actual;
   Outcome outcome = Outcome::kHolds;
-  std::string verdict = {};  // "3 of 8 tensors fail"
-  std::string demand = {};   // "each tensor: relerr <= 0.1"
-  std::string advice = {};   // Lines with the flags that would pair more tensors.
-  std::string extras = {};   // Those that were left out, to follow the verdict.
+  std::string verdict = {};                // "3 of 8 tensors fail"
+  std::string demand = {};                 // "each tensor: relerr <= 0.1"
+  std::string advice = {};                 // Lines with the flags that would pair more tensors.
+  std::string extras = {};                 // Those that were left out, to follow the verdict.
+  std::vector<std::string> settings = {};  // A line for each that differs. They fail nothing.
   PairedNames names = {};
   std::vector<DiffRow> rows = {};       // Every name of either side, worst first.
   std::vector<std::size_t> worst = {};  // The rows that the terminal shows.

@@ -43,6 +43,17 @@ std::string OneSidedNamesText(const Diff& diff) {
              ListMissingAndUnexpected(diff.names, Voice::kCommand, 0), diff.advice, '\n');
 }
 
+std::string SettingNotesText(const Diff& diff) {
+  constexpr std::size_t kMostNotes = 10;
+  if (diff.settings.empty()) return "";
+  std::string text = '\n' + Paint(Ink::kBold, "Settings (no part of the verdict)");
+  const std::size_t shown = std::min(diff.settings.size(), kMostNotes);
+  for (std::size_t i = 0; i < shown; ++i) text += Line(diff.settings[i]);
+  if (shown < diff.settings.size())
+    text += Line(Cat("and ", diff.settings.size() - shown, " more"));
+  return text + '\n';
+}
+
 void AddDiffRow(const DiffRow& row, bool mark_failures, Table& table) {
   const ComparedTensor& tensor = row.tensor;
   const Distance distance = tensor.sums.distance();
@@ -82,7 +93,8 @@ std::string WorstTensorsText(const Diff& diff) {
 }  // namespace
 
 std::string DiffText(const Diff& diff) {
-  return Cat(DiffHeadText(diff), OneSidedNamesText(diff), WorstTensorsText(diff), '\n',
+  return Cat(DiffHeadText(diff), OneSidedNamesText(diff), WorstTensorsText(diff),
+             SettingNotesText(diff), '\n',
              VerdictLine(diff.outcome, Cat(diff.verdict, " (", diff.demand, ")", diff.extras)));
 }
 

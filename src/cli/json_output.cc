@@ -218,6 +218,7 @@ std::string DiffJson(const Diff& diff) {
                    {"actual", CheckpointJson(diff.actual)},
                    {"counts", std::move(counts)},
                    {"overall", any_comparable ? DistanceJson(diff.pooled) : Json()},
+                   {"settings", diff.settings},
                    {"tensors", std::move(tensors)}});
 }
 

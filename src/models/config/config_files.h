@@ -5,7 +5,9 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 
+#include "ckptest/checkpoint.h"
 #include "models/config/settings.h"
 #include "tensor/origin.h"
 
@@ -15,10 +17,20 @@ namespace ckptest::detail {
 // Hugging Face's cache, they lead away from the configuration.
 std::filesystem::path ConfigFolderOf(const Artifact& artifact);
 
+// The same, but for a file in an "onnx" folder with no config.json, the folder above it. That is
+// where exported models are published with their configuration and their tokenizer.
+std::filesystem::path ModelFolderOf(const Artifact& artifact);
+
 // Throws ArtifactError for a file that is absent, broken, or no JSON object.
 Settings ReadSettings(const std::filesystem::path& file);
 
 // The same, but an absent file gives nothing.
 std::optional<Settings> ReadSettingsIfThere(const std::filesystem::path& file);
+
+// As UTF-8, and with each CRLF as LF, which is how Python reads it.
+std::string ReadTextFile(const std::filesystem::path& file);
+
+// Every tensor of the artifact that a view began with, as it was opened. `view` must have one.
+Checkpoint WholeFilesOf(const Checkpoint& view);
 
 }  // namespace ckptest::detail

@@ -1,5 +1,6 @@
 #include "models/config/model_settings.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
@@ -21,16 +22,22 @@ constexpr Spelling kSpellings[] = {
     {"num_hidden_layers", "/num_layers"},
     {"hidden_size", "/n_embd"},
     {"hidden_size", "/d_model"},
+    {"hidden_size", "/dim"},
     {"intermediate_size", "/n_inner"},
     {"intermediate_size", "/ffn_dim"},
     {"intermediate_size", "/ffn_hidden_size"},
+    {"intermediate_size", "/d_ff"},
+    {"intermediate_size", "/hidden_dim"},
+    {"head_dim", "/d_kv"},
     {"num_attention_heads", "/n_head"},
     {"num_attention_heads", "/n_heads"},
+    {"num_attention_heads", "/num_heads"},
     {"num_key_value_heads", "/num_kv_heads"},
     {"num_key_value_heads", "/n_head_kv"},
     {"num_experts", "/num_local_experts"},
     {"num_experts", "/n_routed_experts"},
     {"num_experts_per_tok", "/experts_per_token"},
+    {"num_experts_per_tok", "/top_k_experts"},
     {"max_position_embeddings", "/n_positions"},
     {"norm_eps", "/rms_norm_eps"},
     {"norm_eps", "/layer_norm_eps"},
@@ -82,6 +89,25 @@ Settings ModelSettingsIn(const Settings& config) {
   }
   TidyRopeScaling(model);
   return {std::move(model), config.path()};
+}
+
+std::string SpellingIn(const Settings& config, std::string_view key) {
+  if (const std::optional<Settings> text = config.Object("text_config")) {
+    if (const std::string inner = SpellingIn(*text, key); !inner.empty()) {
+      return "text_config." + inner;
+    }
+  }
+  if (config.Find(key) != nullptr) return std::string(key);
+  for (const Spelling& spelling : kSpellings) {
+    if (spelling.key != key) continue;
+    const nlohmann::json* value =
+        FindInJson(config.json(), nlohmann::json::json_pointer(spelling.pointer));
+    if (value == nullptr || value->is_null()) continue;
+    std::string dotted = spelling.pointer + 1;
+    std::ranges::replace(dotted, '/', '.');
+    return dotted;
+  }
+  return "";
 }
 
 }  // namespace ckptest::detail
