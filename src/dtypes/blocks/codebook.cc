@@ -5,14 +5,12 @@
 
 #include "dtypes/block_decoders.h"
 #include "dtypes/blocks/block.h"
+#include "dtypes/blocks/group_scales.h"
 
 namespace ckptest::detail {
 namespace {
 
 using Codebook = std::array<float, 16>;
-
-constexpr Codebook kIq4Levels = {-127, -104, -83, -65, -49, -35, -22, -10,
-                                 1,    13,   25,  38,  53,  69,  89,  113};
 
 // ggml doubles E2M1's levels, drops its negative zero, and halves the scales to match.
 constexpr Codebook kDoubledE2m1 = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
@@ -52,12 +50,9 @@ void DecodeBlocks<DType::kIQ4_NL>(const std::byte* in, std::int64_t blocks, floa
 template <>
 void DecodeBlocks<DType::kIQ4_XS>(const std::byte* in, std::int64_t blocks, float* out) {
   ForEachBlock<256, 136>(in, blocks, out, [](Block block, float* values) {
-    const float d = block.Half(0);
-    const auto scales_high = block.Codes<2, 8>(2);
-    const auto scales_low = block.Codes<4, 8>(4);
+    const std::array<float, 8> scales = ScalesOfIQ4_XS(block);
     for (int group = 0; group < 8; ++group) {
-      const float scale = d * static_cast<float>(scales_low[group] + 16 * scales_high[group] - 32);
-      LookUpNibbles<16>(block, 8 + 16 * group, kIq4Levels, scale, values + 32 * group);
+      LookUpNibbles<16>(block, 8 + 16 * group, kIq4Levels, scales[group], values + 32 * group);
     }
   });
 }

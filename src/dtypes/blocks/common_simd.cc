@@ -4,6 +4,7 @@
 
 #include "dtypes/block_decoders.h"
 #include "dtypes/blocks/block.h"
+#include "dtypes/blocks/group_scales.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "dtypes/blocks/common_simd.cc"
@@ -43,13 +44,9 @@ HWY_INLINE void StoreLessMin(Ints codes, float scale, float min, float* out) {
   hn::StoreU(hn::MulSub(hn::ConvertTo(f, codes), hn::Set(f, scale), hn::Set(f, min)), f, out);
 }
 
-// The scales of the eight groups of Q4_K and Q5_K, then their minimums. Twelve bytes hold these 16
-// six-bit numbers: the first four of each kind whole, with the top bits of the last four above.
+// The scales of the eight groups of Q4_K and Q5_K, then their minimums.
 HWY_INLINE std::array<float, 16> GroupFactors(Block block) {
-  const auto words = block.Get<std::array<std::uint32_t, 3>>(4);
-  const std::array<std::uint32_t, 4> codes = {
-      words[0] & 0x3F3F3F3F, (words[2] & 0x0F0F0F0F) | (words[0] >> 2 & 0x30303030),
-      words[1] & 0x3F3F3F3F, (words[2] >> 4 & 0x0F0F0F0F) | (words[1] >> 2 & 0x30303030)};
+  const std::array<std::uint32_t, 4> codes = SixBitFactors(block);
   const hn::CappedTag<float, 8> f;
   const hn::RebindToSigned<decltype(f)> i32;
   const hn::Rebind<std::uint8_t, decltype(f)> u8;

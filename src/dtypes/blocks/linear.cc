@@ -6,6 +6,7 @@
 
 #include "dtypes/block_decoders.h"
 #include "dtypes/blocks/block.h"
+#include "dtypes/blocks/group_scales.h"
 
 namespace ckptest::detail {
 namespace {
@@ -117,13 +118,11 @@ void DecodeBlocks<DType::kQ2_K>(const std::byte* in, std::int64_t blocks, float*
 template <>
 void DecodeBlocks<DType::kQ3_K>(const std::byte* in, std::int64_t blocks, float* out) {
   ForEachBlock<256, 110>(in, blocks, out, [](Block block, float* values) {
-    const float d = block.Half(108);
     const auto high = block.Codes<1, 256, 32>(0);
     const auto low = block.Codes<2, 256, 32>(32);
-    const auto scales_low = block.Codes<4, 16, 8>(96);
-    const auto scales_high = block.Codes<2, 16, 4>(104);
+    const std::array<float, 16> scales = ScalesOfQ3_K(block);
     for (int group = 0; group < 16; ++group, values += 16) {
-      const float scale = d * static_cast<float>(scales_low[group] + 16 * scales_high[group] - 32);
+      const float scale = scales[group];
       for (int i = 0; i < 16; ++i) {
         values[i] = scale * static_cast<float>(low[16 * group + i] + 4 * high[16 * group + i] - 4);
       }

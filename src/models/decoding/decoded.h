@@ -48,6 +48,10 @@ struct Decoding {
 // A lazy F32 tensor. The caller has checked that the sizes of the parts fit the shape.
 Tensor Decoded(Decoding decoding);
 
+// What Decoded made the tensor from. Null if it did not, or if a view has since moved or left out
+// values. It lasts as long as the tensor.
+const Decoding* DecodingOf(const Tensor& tensor);
+
 // `shape` with its last two axes counted in blocks.
 Shape GridOf(Shape shape, Block block);
 

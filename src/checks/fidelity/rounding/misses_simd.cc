@@ -1,0 +1,155 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "checks/fidelity/rounding/misses.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "checks/fidelity/rounding/misses_simd.cc"
+#include <hwy/foreach_target.h>
+
+#include "dtypes/float_loads-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ckptest::detail::HWY_NAMESPACE {
+namespace {
+
+constexpr std::int64_t kNeighbours = 32;  // On each side.
+constexpr float kUnderflows = 0x1p-12F;   // Q6_K's scale is 2^-12 of the largest value.
+
+HWY_INLINE FloatVec Splat(float value) { return hn::Set(FloatTag(), value); }
+HWY_INLINE FloatVec Load(const float* in) { return hn::LoadU(FloatTag(), in); }
+HWY_INLINE std::int64_t Width() { return static_cast<std::int64_t>(hn::Lanes(FloatTag())); }
+HWY_INLINE FloatVec Distance(FloatVec a, FloatVec b) { return hn::Abs(hn::Sub(a, b)); }
+
+// From a value between the lowest level and the highest, to the nearest one.
+template <Levels::Kind kKind>
+HWY_INLINE FloatVec DistanceToNearest(const Levels& levels, FloatVec value) {
+  if constexpr (kKind == Levels::Kind::kFloats) {
+    // Adding 1.5 * 2^23 steps rounds to a whole number of them.
+    const FloatVec power = hn::And(value, Splat(std::numeric_limits<float>::infinity()));
+    const FloatVec step = hn::Mul(power, Splat(1 / static_cast<float>(1 << levels.mantissa_bits)));
+    const FloatVec large = hn::Mul(hn::Max(step, Splat(levels.step)), Splat(0x1.8p23F));
+    return Distance(value, hn::Sub(hn::Add(value, large), large));
+  } else {
+    FloatVec least = Splat(std::numeric_limits<float>::infinity());
+    for (const float level : levels.table) least = hn::Min(least, Distance(value, Splat(level)));
+    return least;
+  }
+}
+
+// How far the value lies past the midpoint of the chosen level and a nearer one.
+template <Levels::Kind kKind>
+HWY_INLINE FloatVec Overshoot(const Levels& levels, FloatVec value, FloatVec chosen) {
+  const FloatVec error = Distance(value, chosen);
+  if constexpr (kKind == Levels::Kind::kIntegers) {
+    return hn::Sub(error, Splat(0.5F));
+  } else {
+    return hn::Mul(hn::Sub(error, DistanceToNearest<kKind>(levels, value)), Splat(0.5F));
+  }
+}
+
+// Whether a value of [begin, end) is larger than the one `at` on one side, and smaller on the
+// other.
+HWY_INLINE bool IsOutOfOrder(const GridRun& run, std::int64_t at, std::int64_t begin,
+                             std::int64_t end) {
+  const FloatVec stored = Splat(run.stored[at]);
+  const FloatVec source = Splat(run.source[at]);
+  auto crossed = hn::FirstN(FloatTag(), 0);
+  for (std::int64_t i = begin; i < end; i += Width()) {
+    const FloatVec their_stored = Load(run.stored + i);
+    const FloatVec their_source = Load(run.source + i);
+    const auto crosses =
+        hn::Or(hn::And(hn::Lt(stored, their_stored), hn::Gt(source, their_source)),
+               hn::And(hn::Gt(stored, their_stored), hn::Lt(source, their_source)));
+    crossed = hn::Or(crossed, hn::And(crosses, hn::FirstN(FloatTag(), end - i)));
+  }
+  return !hn::AllFalse(FloatTag(), crossed);
+}
+
+// Bit i of `lanes` stands for the value `at` + i. The group is [begin, end).
+HWY_NOINLINE void CountMisses(const GridRun& run, unsigned lanes, std::int64_t at,
+                              std::int64_t begin, std::int64_t end, Misses& misses) {
+  for (; lanes != 0; lanes &= lanes - 1) {
+    const std::int64_t miss = at + std::countr_zero(lanes);
+    if (miss >= end) return;
+    if (misses.misrounded++ == 0) misses.first = miss;
+    misses.out_of_order += IsOutOfOrder(run, miss, std::max(begin, miss - kNeighbours),
+                                        std::min(end, miss + kNeighbours));
+  }
+}
+
+HWY_NOINLINE std::int64_t CountFlattened(const GridRun& run, std::int64_t begin, std::int64_t end) {
+  std::int64_t count = 0;
+  for (std::int64_t i = begin; i < end; ++i) {
+    count += !(std::abs(run.stored[i] - run.source[i]) <= kUnderflows);
+  }
+  return count;
+}
+
+template <Levels::Kind kKind>
+Misses FindMissesAmong(const Levels& levels, const Margin margin, const GridRun& run) {
+  const FloatTag floats;
+  const FloatVec lowest = Splat(levels.lowest);
+  const FloatVec highest = Splat(levels.highest);
+  // So that a scale that is far too small does not widen its own margin.
+  const FloatVec largest = Splat(std::max(-levels.lowest, levels.highest));
+  const FloatVec least_margin = Splat(margin.of_step * levels.step);
+  const auto [all_stored, all_source, count, by] = run;
+  Misses misses;
+  for (std::int64_t group = 0, begin = 0, end = 0; begin < count; ++group, begin = end) {
+    end = std::min(count, (group + 1) * by.group - by.phase);
+    const float scale = by.scales.numbers[group * by.scales.step];
+    if (HWY_UNLIKELY(std::abs(scale) < std::numeric_limits<float>::min())) {
+      misses.flattened += CountFlattened(run, begin, end);
+      continue;
+    }
+    // From here on, values are in the units of the levels.
+    const float inverse = 1 / scale;
+    const FloatVec factor = Splat(inverse);
+    const FloatVec shift = Splat(by.zeros.numbers[group * by.zeros.step] -
+                                 by.offsets.numbers[group * by.offsets.step] * inverse);
+    const FloatVec of_value = Splat(margin.of_value + margin.scale_error * std::abs(inverse));
+    for (std::int64_t i = begin; i < end; i += Width()) {
+      const FloatVec source = Load(all_source + i);
+      const FloatVec scaled = hn::Mul(source, factor);
+      const FloatVec value = hn::Min(hn::Max(hn::Add(scaled, shift), lowest), highest);
+      // Min and Max may drop a NaN, so `source - source` brings it back.
+      const FloatVec chosen =
+          hn::Add(hn::Add(hn::Mul(Load(all_stored + i), factor), shift), hn::Sub(source, source));
+      const FloatVec allowed =
+          hn::Add(hn::Mul(hn::Min(hn::Abs(scaled), largest), of_value), least_margin);
+      const auto is_nearest = hn::Le(Overshoot<kKind>(levels, value, chosen), allowed);
+      if (HWY_LIKELY(hn::AllTrue(floats, is_nearest))) continue;
+      std::array<std::uint8_t, 8> bits = {};
+      hn::StoreMaskBits(floats, hn::Not(is_nearest), bits.data());
+      CountMisses(run, bits[0] | bits[1] << 8, i, begin, end, misses);
+    }
+  }
+  return misses;
+}
+
+Misses FindMissesOfRun(const Levels& levels, const Margin& margin, const GridRun& run) {
+  using enum Levels::Kind;
+  if (levels.kind == kIntegers) return FindMissesAmong<kIntegers>(levels, margin, run);
+  if (levels.kind == kFloats) return FindMissesAmong<kFloats>(levels, margin, run);
+  return FindMissesAmong<kTable>(levels, margin, run);
+}
+
+}  // namespace
+}  // namespace ckptest::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ckptest::detail {
+
+HWY_EXPORT(FindMissesOfRun);
+
+Misses FindMisses(const Levels& levels, const Margin& margin, const GridRun& run) {
+  return HWY_DYNAMIC_DISPATCH(FindMissesOfRun)(levels, margin, run);
+}
+
+}  // namespace ckptest::detail
+#endif
