@@ -2,21 +2,16 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <map>
 #include <nlohmann/json.hpp>
-#include <regex>
 #include <tuple>
 #include <vector>
 
+#include "models/config/python_regex.h"
 #include "models/schemes/parts.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
 namespace {
-
-// std::regex recurses on both.
-constexpr std::size_t kMaxPatternLength = 4096;
-constexpr std::size_t kMaxModuleLength = 1024;
 
 constexpr std::string_view kKnownFormats[] = {"",
                                               "dense",
@@ -29,29 +24,10 @@ constexpr std::string_view kKnownFormats[] = {"",
                                               "mxfp4-pack-quantized",
                                               "nvfp4-pack-quantized"};
 
-// libstdc++ can promise not to backtrack for ever; libc++ throws before it does.
-#ifdef __GLIBCXX__
-constexpr auto kRegexSyntax = std::regex::ECMAScript | std::regex_constants::__polynomial;
-#else
-constexpr auto kRegexSyntax = std::regex::ECMAScript;
-#endif
-
-// As Python's re.match: from the start of the name, but not to its end.
 bool RegexTargets(const Layer& layer, const std::string& pattern) {
-  constexpr std::size_t kMaxCompiled = 1024;
-  thread_local std::map<std::string, std::regex> compiled;
-  const std::string_view module = layer.module();
-  if (pattern.size() > kMaxPatternLength || module.size() > kMaxModuleLength) {
-    layer.Refuse(Cat("its name or the target ", Quoted(pattern), " is too long to match"));
-  }
-  try {
-    if (compiled.size() > kMaxCompiled) compiled.clear();
-    const std::regex& regex = compiled.try_emplace(pattern, pattern, kRegexSyntax).first->second;
-    return std::regex_search(module.begin(), module.end(), regex,
-                             std::regex_constants::match_continuous);
-  } catch (const std::regex_error&) {
-    layer.Refuse(Cat("its configuration has a regex that cannot be read: ", Quoted(pattern)));
-  }
+  if (const auto matches = RegexMatches(pattern, layer.module(), Anchor::kStart)) return *matches;
+  layer.Refuse(Cat("its configuration has a regex that cannot be read, or is too long to match: ",
+                   Quoted(pattern)));
 }
 
 // The better a target fits, the lower its rank. A checkpoint does not record classes, so they are
