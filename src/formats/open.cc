@@ -6,6 +6,7 @@
 
 #include "ckptest/checkpoint.h"
 #include "formats/detect.h"
+#include "formats/diffusers/pipeline.h"
 #include "formats/format_table.h"
 #include "formats/limits.h"
 #include "formats/non_checkpoints.h"
@@ -35,6 +36,9 @@ Index ReadAnyPath(const Path& path, const OpenOptions& options) {
   RefuseBundleNamedByPrefix(path);
   const FilePtr file = File::Open(path);
   const std::string name = path.filename().string();
+  if (name == kPipelineIndexName) {
+    return ReadDirectory(path.has_parent_path() ? path.parent_path() : ".", options);
+  }
   // One rank's file holds only pieces of the tensors, so it stands for its whole directory.
   if (const FormatRow* format = FormatByFolder({name})) {
     return format->read_folder(path.has_parent_path() ? path.parent_path() : ".", options);

@@ -245,5 +245,25 @@ TEST(Encoding, IsKeptByViewsThatMoveValues) {
   EXPECT_EQ(Gaussian({2}, 1, DType::kF32).Cast(DType::kF16).encoding(), "F16");
 }
 
+TEST(DequantizedPipeline, EachComponentHasItsOwnConfiguration) {
+  const TempDir dir;
+  nlohmann::json index;
+  const char* const schemes[] = {"awq", "compressed-int4", "gptq-3-shuffled", "mlx-3",
+                                 "comfy-nvfp4"};
+  for (const char* scheme : schemes) {
+    CopyOfData(Path("schemes") / scheme, dir / scheme);
+    index[scheme] = {"transformers", "Model"};
+  }
+  index["plain"] = {"transformers", "Model"};
+  dir.Write("plain/model.safetensors",
+            SafetensorsFile({SafetensorsEntryText("a.weight", "[1,2]", 0, 2, "F8_E4M3")}, "88"));
+  dir.Write("model_index.json", index.dump());
+  const Checkpoint whole = Dequantized(Checkpoint::Open(dir.path()));
+  for (const std::string scheme : schemes) {
+    EXPECT_THAT(whole.Under(scheme + "."), IdenticalTo(Dequantized(Quantised(scheme))));
+  }
+  EXPECT_EQ(whole.at("plain.a.weight").encoding(), "F8_E4M3");
+}
+
 }  // namespace
 }  // namespace ckptest::test

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <exception>
+#include <optional>
 #include <set>
 #include <utility>
 
 #include "formats/detect.h"
+#include "formats/diffusers/pipeline.h"
 #include "formats/format_table.h"
 #include "formats/non_checkpoints.h"
 #include "formats/shards/ranks.h"
@@ -165,7 +167,8 @@ Index ReadPreferredFiles(const Path& directory, const OpenOptions& options) {
 }  // namespace
 
 Index ReadDirectory(const Path& directory, const OpenOptions& options) {
-  Index index = ReadPreferredFiles(directory, options);
+  std::optional<Index> pipeline = ReadPipeline(directory, options);
+  Index index = pipeline ? std::move(*pipeline) : ReadPreferredFiles(directory, options);
   std::vector<Path> opened;
   for (const FilePtr& file : index.artifact.files) opened.push_back(file->path());
   for (const FilePtr& file : index.artifact.side_files) opened.push_back(file->path());

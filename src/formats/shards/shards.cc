@@ -131,6 +131,9 @@ Index JoinShards(const Path& path, std::vector<Index> shards) {
   for (Index& shard : shards) {
     MoveToEnd(shard.tensors, whole.tensors);
     MoveToEnd(shard.artifact.files, whole.artifact.files);
+    MoveToEnd(shard.artifact.side_files, whole.artifact.side_files);
+    if (shard.artifact.failed_listing)
+      whole.artifact.failed_listing = shard.artifact.failed_listing;
     MoveToEnd(shard.artifact.flaws, whole.artifact.flaws);
     MoveToEnd(shard.artifact.plain_names, whole.artifact.plain_names);
   }

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "formats/diffusers/pipeline.h"
 #include "formats/json_text.h"
 #include "io/store.h"
 
@@ -9,6 +10,10 @@ namespace ckptest::detail {
 
 std::filesystem::path ConfigFolderOf(const Artifact& artifact) {
   return IsFolder(artifact.path) ? artifact.path : artifact.path.parent_path();
+}
+
+std::filesystem::path ConfigFolderOf(const Artifact& artifact, const Tensor& tensor) {
+  return ConfigFolderOf(artifact) / ComponentOf(DataOf(tensor));
 }
 
 Settings ReadSettings(const std::filesystem::path& file) { return {ReadJsonFile(file), file}; }

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "ckptest/tensor.h"
 #include "models/config/settings.h"
 #include "tensor/origin.h"
 
@@ -14,6 +15,9 @@ namespace ckptest::detail {
 // The artifact's own folder, or the one that holds its file or index. Links are not followed: in
 // Hugging Face's cache, they lead away from the configuration.
 std::filesystem::path ConfigFolderOf(const Artifact& artifact);
+
+// The same for one of its tensors, which in a pipeline is the folder of the tensor's component.
+std::filesystem::path ConfigFolderOf(const Artifact& artifact, const Tensor& tensor);
 
 // Throws ArtifactError for a file that is absent, broken, or no JSON object.
 Settings ReadSettings(const std::filesystem::path& file);

@@ -11,6 +11,7 @@
 
 #include "ckptest/layout.h"
 #include "dtypes/dtype_table.h"
+#include "formats/diffusers/pipeline.h"
 #include "io/read_watch.h"
 #include "models/schemes/layer.h"
 #include "models/schemes/model.h"
@@ -108,11 +109,10 @@ class Dequantiser {
 
   Checkpoint Run() {
     for (std::size_t index = 0; index < entries_.size(); ++index) Decode(index);
-    has_decoded_ = !result_.empty();
     for (std::size_t index = 0; index < entries_.size(); ++index) {
       if (!is_consumed_[index] && Stays(entries_[index])) result_.push_back(entries_[index]);
     }
-    if (!has_decoded_ && result_.size() == entries_.size()) return checkpoint_;
+    if (decoded_in_.empty() && result_.size() == entries_.size()) return checkpoint_;
     std::ranges::sort(result_, {}, &CheckpointEntry::name);
     return MakeCheckpoint({std::move(result_), DataOf(checkpoint_).artifacts});
   }
@@ -130,6 +130,7 @@ class Dequantiser {
           .Refuse(Cat("there is a tensor ", Quoted(decoded->name), " already"));
     }
     is_consumed_[index] = true;
+    decoded_in_.emplace(ComponentOf(DataOf(tensor)));
     bool is_made_on_demand = entry.make != nullptr;
     for (const std::size_t companion : decoded->companions) {
       is_consumed_[companion] = true;
@@ -159,7 +160,9 @@ class Dequantiser {
     return true;
   }
 
-  bool IsQuantised(const Layer& layer) const { return has_decoded_ || layer.settings(); }
+  bool IsQuantised(const Layer& layer) const {
+    return decoded_in_.contains(ComponentOf(DataOf(layer.payload()))) || layer.settings();
+  }
 
   bool IsForActivations(const Layer& layer, const std::string& name) const {
     return std::ranges::any_of(Conventions(), [&](const Convention& convention) {
@@ -218,7 +221,7 @@ class Dequantiser {
   std::set<std::string> new_names_;
   std::set<std::string_view> companion_leaves_;  // What this model calls its companions.
   std::vector<CheckpointEntry> result_;
-  bool has_decoded_ = false;
+  std::set<std::string, std::less<>> decoded_in_;  // A pipeline's components, or else "".
   bool has_marker_ = false;
 };
 

@@ -7,6 +7,7 @@
 
 #include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
+#include "formats/diffusers/pipeline.h"
 #include "formats/json_text.h"
 #include "models/schemes/scheme.h"
 #include "text/errors.h"
@@ -45,7 +46,8 @@ Layer::Layer(const QuantisedModel& model, std::string_view name, std::string_vie
 }
 
 std::string_view Layer::module() const {
-  const std::string_view stem = StemOf(stored_name_);
+  std::string_view stem = StemOf(stored_name_);
+  if (!ComponentOf(DataOf(payload_)).empty()) stem.remove_prefix(stem.find('.') + 1);
   return stem.substr(0, stem.size() - 1);
 }
 
@@ -139,7 +141,7 @@ GroupIndex Layer::NeedGroupIndex(std::string_view leaf, std::int64_t columns) {
 }
 
 std::optional<Settings> Layer::settings() const {
-  const std::optional<Settings>& settings = model_.SettingsOf(artifact());
+  const std::optional<Settings>& settings = model_.SettingsOf(payload_);
   if (!settings) return std::nullopt;
   const std::string method = settings->Text("quant_method").value();
   const auto reads_it = [&](const Scheme& scheme) {
@@ -168,7 +170,7 @@ Settings Layer::NeedSettings(std::string_view method, std::string_view purpose) 
 }
 
 std::optional<Settings> Layer::header_layers() const {
-  const std::optional<Settings>& layers = model_.HeaderLayersOf(artifact());
+  const std::optional<Settings>& layers = model_.HeaderLayersOf(payload_);
   return layers ? std::optional(layers->WithLead(Lead())) : std::nullopt;
 }
 

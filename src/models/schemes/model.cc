@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "formats/diffusers/pipeline.h"
 #include "formats/json_text.h"
 #include "formats/safetensors/safetensors.h"
 #include "io/store.h"
@@ -11,10 +12,13 @@
 namespace ckptest::detail {
 namespace {
 
-std::optional<Settings> ReadHeaderLayers(const Artifact& artifact) {
-  if (artifact.format != kSafetensorsFormat || !artifact.metadata) return std::nullopt;
+std::optional<Settings> ReadHeaderLayers(const Artifact& artifact, const std::string& component) {
+  if ((artifact.format != kSafetensorsFormat && component.empty()) || !artifact.metadata)
+    return std::nullopt;
+  std::optional<Settings> header = Settings(artifact.metadata(), artifact.path);
+  if (!component.empty()) header = header->Object(component);
   const std::optional<std::string> text =
-      Settings(artifact.metadata(), artifact.path).Text("_quantization_metadata");
+      header ? header->Text("_quantization_metadata") : std::nullopt;
   if (!text) return std::nullopt;
   return Settings(ParseJson(*text, artifact.path), artifact.path).Object("layers");
 }
@@ -62,21 +66,25 @@ const Artifact* QuantisedModel::ArtifactOf(const Tensor& tensor) const {
   return artifacts.empty() ? nullptr : artifacts[0].get();
 }
 
-const std::optional<Settings>& QuantisedModel::SettingsOf(const Artifact* artifact) const {
-  if (has_given_config_ || artifact == nullptr) return given_settings_;
+const std::optional<Settings>& QuantisedModel::SettingsOf(const Tensor& tensor) const {
+  const Source source(ArtifactOf(tensor), ComponentOf(DataOf(tensor)));
+  if (has_given_config_ || source.first == nullptr) return given_settings_;
   const std::lock_guard lock(mutex_);
-  if (!settings_.contains(artifact)) {
-    settings_.emplace(artifact, QuantisationSettingsIn(ConfigFolderOf(*artifact)));
+  if (!settings_.contains(source)) {
+    settings_.emplace(source,
+                      QuantisationSettingsIn(ConfigFolderOf(*source.first) / source.second));
   }
-  return settings_.at(artifact);
+  return settings_.at(source);
 }
 
-const std::optional<Settings>& QuantisedModel::HeaderLayersOf(const Artifact* artifact) const {
+const std::optional<Settings>& QuantisedModel::HeaderLayersOf(const Tensor& tensor) const {
+  const Source source(ArtifactOf(tensor), ComponentOf(DataOf(tensor)));
   const std::lock_guard lock(mutex_);
-  if (!header_layers_.contains(artifact)) {
-    header_layers_.emplace(artifact, artifact ? ReadHeaderLayers(*artifact) : std::nullopt);
+  if (!header_layers_.contains(source)) {
+    header_layers_.emplace(
+        source, source.first ? ReadHeaderLayers(*source.first, source.second) : std::nullopt);
   }
-  return header_layers_.at(artifact);
+  return header_layers_.at(source);
 }
 
 }  // namespace ckptest::detail

@@ -32,21 +32,23 @@ class QuantisedModel {
   const Artifact* ArtifactOf(const Tensor& tensor) const;
 
   // As QuantisationSettingsIn gives them.
-  const std::optional<Settings>& SettingsOf(const Artifact* artifact) const;
+  const std::optional<Settings>& SettingsOf(const Tensor& tensor) const;
 
   // The layers that the header lists under `_quantization_metadata`, as ComfyUI's files may.
-  const std::optional<Settings>& HeaderLayersOf(const Artifact* artifact) const;
+  const std::optional<Settings>& HeaderLayersOf(const Tensor& tensor) const;
 
  private:
-  using SettingsByArtifact = std::map<const Artifact*, std::optional<Settings>>;
+  // An artifact, and if it is a pipeline, one of its components.
+  using Source = std::pair<const Artifact*, std::string>;
+  using SettingsBySource = std::map<Source, std::optional<Settings>>;
 
   Checkpoint checkpoint_;
   std::map<std::pair<const Artifact*, std::string>, std::size_t> renamed_;
   bool has_given_config_;
   std::optional<Settings> given_settings_;
   mutable std::mutex mutex_;
-  mutable SettingsByArtifact settings_;
-  mutable SettingsByArtifact header_layers_;
+  mutable SettingsBySource settings_;
+  mutable SettingsBySource header_layers_;
 };
 
 }  // namespace ckptest::detail
