@@ -34,4 +34,12 @@ Checkpoint Dequantized(const Checkpoint& checkpoint, const DequantizeOptions& op
 // any other, and UsageError for a checkpoint that is not a GGUF file or a view of one.
 Checkpoint InHuggingFaceLayout(const Checkpoint& gguf);
 
+// A lazy view of the base after PEFT's merge_and_unload, with the base's names and dtypes. The
+// adapter is a LoRA, rsLoRA or DoRA, and is merged by the adapter_config.json beside it.
+//
+// Every tensor of the adapter must find its place. It throws ArtifactError, with the name, for one
+// that does not or that contradicts the configuration, for a method or a setting that it cannot
+// follow, and for a quantised weight: pass Dequantized(base).
+Checkpoint Merged(const Checkpoint& base, const Checkpoint& adapter);
+
 }  // namespace ckptest

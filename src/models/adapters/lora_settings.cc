@@ -62,12 +62,16 @@ bool IsPlainPattern(std::string_view pattern) {
 AdapterName ParseAdapterName(std::string_view name) {
   constexpr std::string_view kWrapper = "base_model.model.";
   constexpr std::string_view kBaseLayer = ".base_layer.";
+  constexpr std::string_view kTokenAdapter = ".token_adapter.";
   std::string owner(name.substr(name.starts_with(kWrapper) ? kWrapper.size() : 0));
   for (std::size_t at = 0; (at = owner.find(kBaseLayer, at)) != owner.npos;) {
     owner.replace(at, kBaseLayer.size(), ".");
   }
   for (const auto& [ending, part] : kLoraEndings) {
     if (owner.ends_with(ending)) return {owner.substr(0, owner.size() - ending.size()), part};
+  }
+  if (const std::size_t at = owner.find(kTokenAdapter); at != owner.npos) {
+    owner.replace(at, kTokenAdapter.size(), ".");
   }
   return {owner, owner.find(".lora_") == owner.npos ? LoraPart::kWhole : LoraPart::kUnknown};
 }
