@@ -104,7 +104,7 @@ void AddSelectionFlags(CLI::App& app, Selection& selection) {
   app.add_flag("--dequantize", selection.dequantize,
                "See FP8, GPTQ, AWQ and the like as F32 weights")
       ->group(group);
-  app.add_flag("--hf-layout", selection.hf_layout, "See GGUF with Hugging Face's names and layout")
+  app.add_flag("--hf-layout", selection.hf_layout, "See GGUF and ONNX with their source's names")
       ->group(group);
   AddRepeatable(app, "--strip-prefix", "PREFIX", selection.strip_prefixes,
                 "Strip it from the names that have it")

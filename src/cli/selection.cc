@@ -9,20 +9,24 @@
 #include "ckptest/layout.h"
 #include "cli/contents.h"
 #include "formats/gguf/gguf.h"
+#include "formats/onnx/onnx.h"
 #include "tensor/name_views.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {
 
-bool IsGguf(const Checkpoint& checkpoint) { return ArtifactOf(checkpoint).format == kGgufFormat; }
+bool IsConverted(const Checkpoint& checkpoint) {
+  const Format format = ArtifactOf(checkpoint).format;
+  return format == kGgufFormat || format == kOnnxFormat;
+}
 
 void ApplyHuggingFaceLayout(std::vector<Checkpoint>& checkpoints) {
-  if (std::ranges::none_of(checkpoints, IsGguf)) {
-    throw UsageError("--hf-layout is for GGUF files, and no input is one");
+  if (std::ranges::none_of(checkpoints, IsConverted)) {
+    throw UsageError("--hf-layout is for GGUF and ONNX files, and no input is one");
   }
   for (Checkpoint& checkpoint : checkpoints) {
-    if (IsGguf(checkpoint)) checkpoint = InHuggingFaceLayout(checkpoint);
+    if (IsConverted(checkpoint)) checkpoint = InHuggingFaceLayout(checkpoint);
   }
 }
 

@@ -16,7 +16,7 @@ struct Inputs {
 };
 
 // The selection applies to every checkpoint, and to the lock. Throws UsageError if it leaves one of
-// them empty, if a --select matches in none, or if --hf-layout finds no GGUF.
+// them empty, if a --select matches in none, or if --hf-layout finds no GGUF or ONNX.
 Inputs Selected(Inputs inputs, const Selection& selection);
 
 }  // namespace ckptest::detail::cli

@@ -5,6 +5,7 @@
 #include "formats/dcp/dcp.h"
 #include "formats/gguf/gguf.h"
 #include "formats/numpy/npy.h"
+#include "formats/onnx/onnx.h"
 #include "formats/pt2/pt2.h"
 #include "formats/pytorch/torch_save.h"
 #include "formats/safetensors/safetensors.h"
@@ -69,6 +70,7 @@ constexpr FormatRow kFormatRows[] = {
      .read = ReadNpy,
      .fills_zip = IsNpz,
      .read_zip = ReadNpz},
+    {.title = "ONNX", .names = {"*.onnx"}, .resembles = ResemblesOnnx, .read = ReadOnnx},
 
     // The formats that are only named.
     {.title = "a part of a TensorFlow SavedModel",
@@ -88,7 +90,9 @@ constexpr FormatRow kFormatRows[] = {
     {.title = "a Flax checkpoint", .names = {"*.msgpack"}, .advice = kExportAdvice},
     {.title = "an HDF5 file", .names = {"*.h5", "*.hdf5"}, .starts_as = StartsAsHdf5},
     {.title = "a Keras model", .names = {"*.keras"}, .fills_zip = IsKerasZip},
-    {.title = "an ONNX model", .names = {"*.onnx", "*.onnx?data"}},
+    {.title = "an ONNX model's external data without the model",
+     .names = {"*.onnx?data", "*.onnx?data_*"},
+     .advice = "open the .onnx file that refers to it"},
     {.title = "an OpenVINO model", .names = {"openvino_*model*.bin"}},
     {.title = "a LiteRT model", .names = {"*.tflite"}, .starts_as = StartsAsLiteRt},
     {.title = "a GGML file from before GGUF",

@@ -8,7 +8,9 @@
 #include "ckptest/layout.h"
 #include "dtypes/type_text.h"
 #include "formats/gguf/gguf.h"
+#include "formats/onnx/onnx.h"
 #include "models/layouts/architectures.h"
+#include "models/layouts/onnx_names.h"
 #include "tensor/data.h"
 #include "text/errors.h"
 #include "text/text.h"
@@ -183,6 +185,9 @@ class LayoutRestorer {
 Checkpoint InHuggingFaceLayout(const Checkpoint& gguf) {
   using namespace detail;
   const CheckpointData& data = DataOf(gguf);
+  if (!data.artifacts.empty() && data.artifacts[0]->format == kOnnxFormat) {
+    return MakeCheckpoint({WithSourceNamesOfOnnx(data), data.artifacts});
+  }
   if (data.artifacts.empty() || data.artifacts[0]->format != kGgufFormat) {
     throw UsageError("InHuggingFaceLayout needs a GGUF file, or a view of one, for its metadata");
   }

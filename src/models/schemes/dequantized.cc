@@ -11,9 +11,11 @@
 
 #include "ckptest/layout.h"
 #include "dtypes/dtype_table.h"
+#include "formats/onnx/onnx.h"
 #include "io/read_watch.h"
 #include "models/schemes/layer.h"
 #include "models/schemes/model.h"
+#include "models/schemes/onnx_runtime.h"
 #include "models/schemes/packed_data.h"
 #include "models/schemes/parts.h"
 #include "models/schemes/scale_conventions.h"
@@ -82,7 +84,8 @@ std::optional<DecodedLayer> DecodeLayer(const QuantisedModel& model, std::string
                                         const Tensor& tensor) {
   const TensorData& data = DataOf(tensor);
   const auto may_be_payload = [&](const Convention& each) { return each.FitsPayload(tensor); };
-  if (!data.bytes || std::ranges::none_of(Conventions(), may_be_payload)) return std::nullopt;
+  if (!data.bytes || IsFromOnnx(tensor) || std::ranges::none_of(Conventions(), may_be_payload))
+    return std::nullopt;
   const std::string_view own_leaf = LeafOf(name);
   const std::string_view stored_leaf = data.origin ? LeafOf(data.origin->name) : own_leaf;
   for (const Scheme& scheme : Schemes()) {
@@ -150,7 +153,7 @@ class Dequantiser {
   // weight.
   bool Stays(const CheckpointEntry& entry) const {
     const Tensor tensor = entry.Resolve();
-    if (!DataOf(tensor).bytes || DataOf(tensor).decoded_from) return true;
+    if (!DataOf(tensor).bytes || DataOf(tensor).decoded_from || IsFromOnnx(tensor)) return true;
     const Layer layer(*model_, entry.name, LeafOf(entry.name), tensor);
     if (layer.leaf() == kComfyMarker) return false;
     if (IsForActivations(layer, entry.name)) return !IsQuantised(layer);
@@ -226,7 +229,9 @@ class Dequantiser {
 }  // namespace detail
 
 Checkpoint Dequantized(const Checkpoint& checkpoint, const DequantizeOptions& options) {
-  return detail::WatchingReads([&] { return detail::Dequantiser(checkpoint, options).Run(); });
+  return detail::WatchingReads([&] {
+    return detail::Dequantiser(detail::WithAllOnnxWeightsDecoded(checkpoint), options).Run();
+  });
 }
 
 }  // namespace ckptest

@@ -20,18 +20,18 @@ bool FitsGrid(Shape shape, const Shape& grid) {
   return WithoutTrailingOnes(shape) == WithoutTrailingOnes(grid);
 }
 
-std::string ByteWideEncoding(DType dtype, bool is_mx) {
-  if (dtype == DType::kI8) return "int8";
-  if (is_mx) return "mxfp8";
-  return dtype == DType::kF8_E5M2 || dtype == DType::kF8_E5M2FNUZ ? "fp8-e5m2" : "fp8-e4m3";
-}
-
 }  // namespace
 
 bool IsFloat8(DType dtype) {
   const DTypeInfo& info = Info(dtype);
   return info.kind == DTypeKind::kFloat && info.block_bytes == 1 && info.block_values == 1 &&
          dtype != DType::kF8_E8M0;
+}
+
+std::string ByteWideEncoding(DType dtype, bool is_mx) {
+  if (dtype == DType::kI8) return "int8";
+  if (is_mx) return "mxfp8";
+  return dtype == DType::kF8_E5M2 || dtype == DType::kF8_E5M2FNUZ ? "fp8-e5m2" : "fp8-e4m3";
 }
 
 Shape WithColumns(Shape shape, std::int64_t columns) {

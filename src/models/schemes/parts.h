@@ -17,6 +17,7 @@ inline constexpr std::int64_t kMxGroup = 32;
 inline constexpr std::int64_t kNvfp4Group = 16;
 
 bool IsFloat8(DType dtype);
+std::string ByteWideEncoding(DType dtype, bool is_mx);  // Of I8 or an F8 type.
 
 Shape WithColumns(Shape shape, std::int64_t columns);
 std::string GroupsText(std::int64_t group);  // "groups of 128"

@@ -9,7 +9,7 @@ std::span<const Scheme> Schemes() {
   static const Scheme schemes[] = {
       UnsupportedSchemes(), GgufScheme(),     BitsAndBytesScheme(),      ComfyScheme(),
       AwqScheme(),          GptqScheme(),     CompressedTensorsScheme(), GptOssScheme(),
-      MlxScheme(),          ModelOptScheme(), ByteWideScheme(),
+      MlxScheme(),          ModelOptScheme(), ByteWideScheme(),          OnnxRuntimeScheme(),
   };
   return schemes;
 }

@@ -99,6 +99,7 @@ Scheme GptOssScheme();
 Scheme GptqScheme();
 Scheme MlxScheme();
 Scheme ModelOptScheme();
+Scheme OnnxRuntimeScheme();
 Scheme UnsupportedSchemes();
 
 }  // namespace ckptest::detail

@@ -1,0 +1,23 @@
+#include <filesystem>
+
+#include "ckptest/layout.h"
+#include "formats/onnx/onnx.h"
+#include "harness.h"
+
+void ckptest::fuzz::Fuzz(std::string_view input) {
+  if (!detail::ResemblesOnnx(input)) return;
+  std::filesystem::copy(DataPath("onnx/external/model.onnx_data"), ScratchFolder(),
+                        std::filesystem::copy_options::skip_existing);
+  const Path path = WriteScratch("model.onnx", input);
+  Exercise(path);
+
+  // The graph also steers the naming and the decoding.
+  const Checkpoint model = Checkpoint::Open(path, {.max_header_bytes = 4 << 20});
+  if (model.names().empty() || !detail::IsFromOnnx(model.at(model.names()[0]))) return;
+  const Checkpoint weights = Dequantized(InHuggingFaceLayout(model));
+  for (const std::string& name : weights.names()) {
+    const Tensor tensor = weights.at(name);
+    double last = 0;
+    if (tensor.size() > 0) tensor.Read(tensor.size() - 1, {&last, 1});
+  }
+}
