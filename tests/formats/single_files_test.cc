@@ -279,7 +279,7 @@ TEST(NotACheckpoint, SaysWhatItIsInstead) {
       {"tjgg\3" + Zeros(20), "before GGUF"},
       {"\x80\x04\x95" + Zeros(20), "plain pickle"},
       {"\x40" + Zeros(3), "only 4 bytes, and may be truncated"},
-      {"\x08\x07\x12" + Zeros(20), "starts with the bytes 08 07 12 00"},
+      {"\x08\x01\x12" + Zeros(20), "starts with the bytes 08 01 12 00"},
   };
   for (const auto& [content, description] : cases) {
     EXPECT_THAT(RefusalOfBytes(content),

@@ -31,6 +31,15 @@ TEST(OnnxLayout, GivesBothExportersFilesTheirSourcesNames) {
   }
 }
 
+TEST(OnnxLayout, LearnsFromParametersWhatNodesLeaveOut) {
+  const Checkpoint source = OnnxSource("hidden");
+  EXPECT_THAT(InHuggingFaceLayout(OnnxModel("hidden")), IdenticalTo(source));
+  EXPECT_THAT(InHuggingFaceLayout(OnnxModel("fused")), IdenticalTo(source));
+  // Without names of nodes, only a Linear with a bias can be told.
+  const Checkpoint numbered = InHuggingFaceLayout(OnnxModel("numbered"));
+  EXPECT_THAT(numbered.Except("onnx::*"), IdenticalTo(source.Except("*.2.weight")));
+}
+
 TEST(OnnxLayout, NamesTheConstantsThatWereNotCompared) {
   ::testing::StringMatchResultListener why;
   const Checkpoint named = InHuggingFaceLayout(OnnxModel("traced"));
@@ -90,6 +99,8 @@ TEST(OnnxRuntime, FollowsViews) {
   const Checkpoint mapped = model.MapTensors([](const std::string&, const Tensor& t) { return t; });
   EXPECT_THAT(InHuggingFaceLayout(mapped).Select("*.weight"),
               IdenticalTo(InHuggingFaceLayout(model).Select("*.weight")));
+  EXPECT_THAT(InHuggingFaceLayout(Dequantized(model).Cast(DType::kF16)),
+              IdenticalTo(InHuggingFaceLayout(model).Cast(DType::kF16)));
   const Tensor doubled = (2 * model.at("conv.weight_scale")).Cast(DType::kF32);
   EXPECT_THAT(Dequantized(model.With("conv.weight_scale", doubled)).at("conv.weight"),
               TensorNear(2 * Dequantized(model).at("conv.weight"), {.relerr = 1e-7}));

@@ -72,7 +72,7 @@ void WireReader::Charge(std::uint64_t bytes) {
 }
 
 void WireReader::RefuseAsDamaged(std::int64_t offset, std::string_view cause) const {
-  region().Fail(Cat("damaged at offset ", offset, ": ", cause));
+  region().Fail(Cat("the ONNX model is damaged at offset ", offset, ": ", cause));
 }
 
 void WireReader::RefuseOverrun(const WireRange& rest, std::uint64_t needed) const {

@@ -46,7 +46,8 @@ class OnnxNamer {
     const OnnxTensor* stored = graph_.FindTensor(is_own ? data.origin->name : entry.name);
     if (stored == nullptr) return {};
     const std::string name(WithoutQuantiserEnding(stored->name));
-    if (name != stored->name && !data.decoded_from) return {};  // Codes of an unknown form.
+    // Codes of an unknown form stay as they are.
+    if (name != stored->name && !IsDecodedOnnxWeight(entry.name, tensor)) return {};
 
     std::set<OnnxClaim> claims;
     for (const OnnxUse& use : graph_.UsesOf(*stored)) {

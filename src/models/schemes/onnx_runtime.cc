@@ -226,7 +226,7 @@ class OnnxDequantiser {
       const std::string& stored =
           is_own && !graph_.FindTensor(entry.name) ? origin->name : entry.name;
       if (!is_own && !graph_.FindTensor(stored)) continue;
-      if (!DataOf(tensor).decoded_from) held_.push_back({stored, &entry});
+      if (!IsDecodedOnnxWeight(entry.name, tensor)) held_.push_back({stored, &entry});
       by_stored_name_.emplace(stored, &entry);
     }
   }
@@ -352,6 +352,15 @@ Checkpoint WithOnnxWeightsDecoded(const Checkpoint& checkpoint) {
 
 Checkpoint WithAllOnnxWeightsDecoded(const Checkpoint& checkpoint) {
   return DecodeOnnxArtifacts(checkpoint, true);
+}
+
+// Arithmetic forgets the codes behind a tensor, but its name has still lost their ending.
+bool IsDecodedOnnxWeight(std::string_view name, const Tensor& tensor) {
+  const TensorData& data = DataOf(tensor);
+  if (data.decoded_from) return true;
+  return data.origin && WithoutQuantiserEnding(data.origin->name) != data.origin->name &&
+         WithoutQuantiserEnding(name) == name && Info(data.dtype).kind == DTypeKind::kFloat &&
+         Info(data.dtype).block_bytes > 1;
 }
 
 Tensor TransposedWithScales(const Tensor& weight) {

@@ -6,6 +6,8 @@
 // do, and else the number of channels or of blocks.
 #pragma once
 
+#include <string_view>
+
 #include "ckptest/checkpoint.h"
 
 namespace ckptest::detail {
@@ -16,6 +18,9 @@ Checkpoint WithOnnxWeightsDecoded(const Checkpoint& checkpoint);
 
 // The same, but it also throws, with the operator's name, if any codes are left.
 Checkpoint WithAllOnnxWeightsDecoded(const Checkpoint& checkpoint);
+
+// Whether one of those has made the tensor of this name, perhaps before further views.
+bool IsDecodedOnnxWeight(std::string_view name, const Tensor& tensor);
 
 // Tensor::Transposed, which also turns the scales behind a decoded weight.
 Tensor TransposedWithScales(const Tensor& weight);

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import torch
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
@@ -59,6 +60,18 @@ class Unnamable(nn.Module):
         return self.twice(self.twice(x))
 
 
+class Hidden(nn.Module):
+    """Nothing calls `parts`, so the nodes' names leave it out."""
+
+    def __init__(self):
+        super().__init__()
+        layers = nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 4, bias=False)
+        self.parts = nn.ModuleDict({"inner": nn.Sequential(*layers)})
+
+    def forward(self, x):
+        return self.parts["inner"](x)
+
+
 class Samples(ort.CalibrationDataReader):
     def __init__(self):
         self.left = [{"ids": INPUT[0].numpy()}]
@@ -97,6 +110,22 @@ def export():
     torch.onnx.export(odd, (torch.randn(1, 3, 4),), OUT / "unnamable.onnx", dynamo=False)
 
 
+def export_hidden():
+    hidden, path = Hidden().eval(), OUT / "hidden.onnx"
+    save_source(hidden, "hidden.safetensors")
+    torch.onnx.export(hidden, (torch.randn(1, 3, 4),), path, dynamo=False)
+
+    options = onnxruntime.SessionOptions()  # It makes a Gemm, without transB, of MatMul and Add.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(OUT / "fused.onnx")
+    onnxruntime.InferenceSession(path, options)
+
+    model = onnx.load(path)
+    for number, node in enumerate(model.graph.node):  # As before PyTorch 1.13.
+        node.name = f"{node.op_type}_{number}"
+    onnx.save(model, OUT / "numbered.onnx")
+
+
 def quantise():
     traced = OUT / "traced.onnx"
     ort.quantize_dynamic(traced, OUT / "dynamic_u8.onnx", weight_type=ort.QuantType.QUInt8)
@@ -114,17 +143,12 @@ def quantise():
 
 def decode_as_the_runtimes_do():
     """The exact values of the first MatMul's weight, as each file's own operator gives them."""
-    import onnxruntime
-
     decoded = {}
     for name in ("qdq_channels", "qdq_blocks", "nbits"):
         model = onnx.load(OUT / f"{name}.onnx")
         held = {t.name: t for t in model.graph.initializer}
-        node = next(
-            n
-            for n in model.graph.node
-            if any(i.startswith("onnx::MatMul") and i in held for i in n.input)
-        )
+        first = min(key for key in held if key.startswith("onnx::MatMul"))
+        node = next(n for n in model.graph.node if first in n.input)
         inputs = [held[i] for i in node.input if i in held]
         if name == "nbits":
             inputs.append(numpy_helper.from_array(np.eye(16, dtype=np.float32), node.input[0]))
@@ -191,3 +215,4 @@ if __name__ == "__main__":
     write_every_type_and_place()
     quantise()
     decode_as_the_runtimes_do()
+    export_hidden()
