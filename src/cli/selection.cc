@@ -9,18 +9,21 @@
 #include "ckptest/layout.h"
 #include "cli/contents.h"
 #include "models/layouts/gguf_layout.h"
+#include "models/layouts/onnx_names.h"
 #include "tensor/name_views.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {
 
+bool IsConverted(const Checkpoint& checkpoint) { return IsGguf(checkpoint) || IsOnnx(checkpoint); }
+
 void ApplyHuggingFaceLayout(std::vector<Checkpoint>& checkpoints) {
-  if (std::ranges::none_of(checkpoints, IsGguf)) {
-    throw UsageError("--hf-layout is for GGUF files, and no input is one");
+  if (std::ranges::none_of(checkpoints, IsConverted)) {
+    throw UsageError("--hf-layout is for GGUF and ONNX files, and no input is one");
   }
   for (Checkpoint& checkpoint : checkpoints) {
-    if (IsGguf(checkpoint)) checkpoint = InHuggingFaceLayout(checkpoint);
+    if (IsConverted(checkpoint)) checkpoint = InHuggingFaceLayout(checkpoint);
   }
 }
 
