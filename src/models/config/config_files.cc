@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "formats/diffusers/pipeline.h"
 #include "formats/json_text.h"
 #include "formats/limits.h"
 #include "io/store.h"
@@ -20,6 +21,10 @@ std::filesystem::path ModelFolderOf(const Artifact& artifact) {
   if (!folder.has_filename()) folder = folder.parent_path();  // It ends in a slash.
   const bool is_export = folder.filename() == "onnx" && IsAbsent(folder / "config.json");
   return is_export ? folder.parent_path() : folder;
+}
+
+std::filesystem::path ConfigFolderOf(const Artifact& artifact, const Tensor& tensor) {
+  return ConfigFolderOf(artifact) / ComponentOf(DataOf(tensor));
 }
 
 Settings ReadSettings(const std::filesystem::path& file) { return {ReadJsonFile(file), file}; }

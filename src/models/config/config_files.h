@@ -21,6 +21,9 @@ std::filesystem::path ConfigFolderOf(const Artifact& artifact);
 // where exported models are published with their configuration and their tokenizer.
 std::filesystem::path ModelFolderOf(const Artifact& artifact);
 
+// The same for one of its tensors, which in a pipeline is the folder of the tensor's component.
+std::filesystem::path ConfigFolderOf(const Artifact& artifact, const Tensor& tensor);
+
 // Throws ArtifactError for a file that is absent, broken, or no JSON object.
 Settings ReadSettings(const std::filesystem::path& file);
 

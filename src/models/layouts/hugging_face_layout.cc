@@ -7,6 +7,7 @@
 #include "ckptest/layout.h"
 #include "models/layouts/gguf_layout.h"
 #include "models/layouts/layout_advice.h"
+#include "models/layouts/onnx_names.h"
 #include "tensor/data.h"
 #include "text/errors.h"
 #include "text/text.h"
@@ -46,8 +47,9 @@ std::vector<CheckpointEntry> RestoredFromGguf(const Checkpoint& gguf) {
 Checkpoint InHuggingFaceLayout(const Checkpoint& gguf) {
   using namespace detail;
   const CheckpointData& data = DataOf(gguf);
+  if (IsOnnx(gguf)) return MakeCheckpoint({WithSourceNamesOfOnnx(data), data.artifacts});
   if (!IsGguf(gguf)) {
-    throw UsageError("InHuggingFaceLayout needs a GGUF file, or a view of one, for its metadata");
+    throw UsageError("InHuggingFaceLayout needs a GGUF or ONNX file, or a view of one");
   }
   std::vector<CheckpointEntry> entries = RestoredFromGguf(gguf);
   std::ranges::sort(entries, {}, &CheckpointEntry::name);

@@ -11,9 +11,12 @@
 
 #include "ckptest/layout.h"
 #include "dtypes/dtype_table.h"
+#include "formats/diffusers/pipeline.h"
+#include "formats/onnx/onnx.h"
 #include "io/read_watch.h"
 #include "models/schemes/layer.h"
 #include "models/schemes/model.h"
+#include "models/schemes/onnx_runtime.h"
 #include "models/schemes/packed_data.h"
 #include "models/schemes/parts.h"
 #include "models/schemes/scale_conventions.h"
@@ -82,7 +85,8 @@ std::optional<DecodedLayer> DecodeLayer(const QuantisedModel& model, std::string
                                         const Tensor& tensor) {
   const TensorData& data = DataOf(tensor);
   const auto may_be_payload = [&](const Convention& each) { return each.FitsPayload(tensor); };
-  if (!data.bytes || std::ranges::none_of(Conventions(), may_be_payload)) return std::nullopt;
+  if (!data.bytes || IsFromOnnx(tensor) || std::ranges::none_of(Conventions(), may_be_payload))
+    return std::nullopt;
   const std::string_view own_leaf = LeafOf(name);
   const std::string_view stored_leaf = data.origin ? LeafOf(data.origin->name) : own_leaf;
   for (const Scheme& scheme : Schemes()) {
@@ -108,11 +112,10 @@ class Dequantiser {
 
   Checkpoint Run() {
     for (std::size_t index = 0; index < entries_.size(); ++index) Decode(index);
-    has_decoded_ = !result_.empty();
     for (std::size_t index = 0; index < entries_.size(); ++index) {
       if (!is_consumed_[index] && Stays(entries_[index])) result_.push_back(entries_[index]);
     }
-    if (!has_decoded_ && result_.size() == entries_.size()) return checkpoint_;
+    if (decoded_in_.empty() && result_.size() == entries_.size()) return checkpoint_;
     std::ranges::sort(result_, {}, &CheckpointEntry::name);
     return MakeCheckpoint({std::move(result_), DataOf(checkpoint_).artifacts});
   }
@@ -130,6 +133,7 @@ class Dequantiser {
           .Refuse(Cat("there is a tensor ", Quoted(decoded->name), " already"));
     }
     is_consumed_[index] = true;
+    decoded_in_.emplace(ComponentOf(DataOf(tensor)));
     bool is_made_on_demand = entry.make != nullptr;
     for (const std::size_t companion : decoded->companions) {
       is_consumed_[companion] = true;
@@ -150,7 +154,7 @@ class Dequantiser {
   // weight.
   bool Stays(const CheckpointEntry& entry) const {
     const Tensor tensor = entry.Resolve();
-    if (!DataOf(tensor).bytes || DataOf(tensor).decoded_from) return true;
+    if (!DataOf(tensor).bytes || DataOf(tensor).decoded_from || IsFromOnnx(tensor)) return true;
     const Layer layer(*model_, entry.name, LeafOf(entry.name), tensor);
     if (layer.leaf() == kComfyMarker) return false;
     if (IsForActivations(layer, entry.name)) return !IsQuantised(layer);
@@ -159,7 +163,9 @@ class Dequantiser {
     return true;
   }
 
-  bool IsQuantised(const Layer& layer) const { return has_decoded_ || layer.settings(); }
+  bool IsQuantised(const Layer& layer) const {
+    return decoded_in_.contains(ComponentOf(DataOf(layer.payload()))) || layer.settings();
+  }
 
   bool IsForActivations(const Layer& layer, const std::string& name) const {
     return std::ranges::any_of(Conventions(), [&](const Convention& convention) {
@@ -218,7 +224,7 @@ class Dequantiser {
   std::set<std::string> new_names_;
   std::set<std::string_view> companion_leaves_;  // What this model calls its companions.
   std::vector<CheckpointEntry> result_;
-  bool has_decoded_ = false;
+  std::set<std::string, std::less<>> decoded_in_;  // A pipeline's components, or else "".
   bool has_marker_ = false;
 };
 
@@ -226,7 +232,9 @@ class Dequantiser {
 }  // namespace detail
 
 Checkpoint Dequantized(const Checkpoint& checkpoint, const DequantizeOptions& options) {
-  return detail::WatchingReads([&] { return detail::Dequantiser(checkpoint, options).Run(); });
+  return detail::WatchingReads([&] {
+    return detail::Dequantiser(detail::WithAllOnnxWeightsDecoded(checkpoint), options).Run();
+  });
 }
 
 }  // namespace ckptest
