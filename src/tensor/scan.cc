@@ -22,6 +22,7 @@ constexpr std::int64_t kChunkBytes = 128 << 10;
 constexpr std::int64_t kChunksPerSegment = 32;
 // The plans of a batch are still in the cache when they are finished.
 constexpr std::size_t kGroupsPerBatch = 1024;
+constexpr std::size_t kInputsOfLargeGroup = 8;
 // Starting a thread takes about as long as measuring this many values.
 constexpr std::int64_t kValuesPerThread = 1 << 17;
 
@@ -140,12 +141,18 @@ class alignas(64) ScanWorker {
 
 class Batch {
  public:
-  // Jobs that were planned together, and are of one size, become one group.
+  // Jobs that were planned together, and are of one size, become one group. Each operand takes a
+  // buffer, so a large group takes only the jobs that share one with it.
   void Add(Jobs& planned) {
     const std::size_t first_group = groups_.size();
     const auto group_of = [&](const ErasedJob& job) -> JobGroup& {
       const std::int64_t size = job.inputs().at(0).size();
-      const bool fits = groups_.size() > first_group && groups_.back().size == size;
+      const Operand first = OperandOf(job.inputs()[0]);
+      for (std::size_t i = first_group; i < groups_.size(); ++i) {
+        if (groups_[i].size == size && groups_[i].reads.Contains(first)) return groups_[i];
+      }
+      const bool fits = groups_.size() > first_group && groups_.back().size == size &&
+                        groups_.back().places.size() < kInputsOfLargeGroup;
       return fits ? groups_.back() : groups_.emplace_back(size);
     };
     for (std::unique_ptr<ErasedJob>& job : planned.needed) {

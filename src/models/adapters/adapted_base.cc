@@ -2,26 +2,18 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <initializer_list>
 #include <set>
 #include <utility>
 
 #include "dtypes/dtype_table.h"
 #include "models/config/config_files.h"
+#include "models/token_tables.h"
 #include "tensor/data.h"
 #include "tensor/values.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
 namespace {
-
-std::string_view ModuleOfTensor(std::string_view name) { return name.substr(0, name.rfind('.')); }
-
-bool EndsInOneOf(std::string_view module, std::initializer_list<std::string_view> endings) {
-  return std::ranges::any_of(endings, [&](std::string_view ending) {
-    return module == ending || module.ends_with(Cat('.', ending));
-  });
-}
 
 bool HoldSameValues(const Tensor& left, const Tensor& right) {
   if (left.shape() != right.shape() || left.dtype() != right.dtype()) return false;
@@ -57,19 +49,6 @@ bool PredictsTokens(const Settings& config) {
 }
 
 }  // namespace
-
-bool IsTokenEmbedding(std::string_view name) {
-  return name.ends_with(".weight") &&
-         EndsInOneOf(ModuleOfTensor(name), {"embed_tokens", "wte", "word_embeddings", "shared",
-                                            "embed_in", "tok_embeddings", "backbone.embeddings"});
-}
-
-bool IsOutputHead(std::string_view name) {
-  return name.starts_with("proj_out.") ||  // Whisper's. Elsewhere in a name it is a plain layer.
-         EndsInOneOf(ModuleOfTensor(name),
-                     {"lm_head", "embed_out", "output_projection", "vocab_projector",
-                      "predictions.decoder", "lm_head.decoder"});
-}
 
 AdaptedBase::AdaptedBase(Checkpoint base, const Checkpoint& adapter, const LoraSettings& lora)
     : tensors_(std::move(base)), lora_(lora) {
@@ -137,19 +116,16 @@ void AdaptedBase::FindPrefixes() {
 void AdaptedBase::FindTies(const std::vector<std::string>& adapted) {
   const std::string embedding = InputEmbeddingOf(tensors_);
   if (!config_ || embedding.empty()) return;
-  const auto may_be_tied = [](const std::string& name) {
-    return IsTokenEmbedding(name) || (IsOutputHead(name) && name.ends_with(".weight"));
-  };
   std::set<std::string> candidates;
   bool is_saved_apart = false;
   for (const std::string& name : adapted) {
-    if (!may_be_tied(name)) continue;
+    if (!IsTokenTable(name)) continue;
     candidates.insert(StoredName(name));
     is_saved_apart = is_saved_apart || lora_.SavesWhole(ModuleOfTensor(name));
   }
   if (candidates.empty()) return;
   for (const std::string& name : tensors_.names()) {
-    if (may_be_tied(name)) candidates.insert(name);
+    if (IsTokenTable(name)) candidates.insert(name);
   }
   if (std::ranges::none_of(candidates, IsOutputHead) && PredictsTokens(*config_) &&
       !IsForClassifying() && added_prefix_.empty()) {

@@ -12,10 +12,6 @@
 
 namespace ckptest::detail {
 
-// Both take a tensor's name.
-bool IsTokenEmbedding(std::string_view name);
-bool IsOutputHead(std::string_view name);
-
 class AdaptedBase {
  public:
   // `lora` must outlive this.

@@ -20,7 +20,9 @@
 #include "models/adapters/lora_settings.h"
 #include "models/adapters/lora_weight.h"
 #include "models/adapters/mergeable.h"
+#include "models/adapters/unmerged.h"
 #include "models/config/config_files.h"
+#include "models/token_tables.h"
 #include "tensor/data.h"
 #include "text/errors.h"
 #include "text/names.h"
@@ -165,10 +167,11 @@ class MergePlan {
 
     const auto steps = std::make_shared<const Steps>(std::move(steps_));
     CheckpointData merged =
-        DataOf(ViewEach(base_.tensors(), [steps](const std::string& name, Tensor tensor) {
+        DataOf(ViewEach(base_.tensors(), [steps](const std::string& name, const Tensor& base) {
           const auto [first, last] = steps->equal_range(name);
+          Tensor tensor = base;
           for (auto step = first; step != last; ++step) tensor = step->second(name, tensor);
-          return tensor;
+          return first == last ? base : RememberingBase(tensor, base);
         }));
     for (const auto& artifact : DataOf(adapter_).artifacts) merged.AddArtifact(artifact);
     return MakeCheckpoint(std::move(merged));
