@@ -277,7 +277,9 @@ class OnnxDequantiser {
     used_.insert(&entry);
     // The quantiser leaves the original too, if another node needs it.
     std::string name(WithoutQuantiserEnding(entry.name));
-    if (data_.Find(name) != nullptr || !new_names_.insert(name).second) name = entry.name;
+    while (name != entry.name && (data_.Find(name) != nullptr || !new_names_.insert(name).second)) {
+      name += "_decoded";
+    }
     OnnxLayer layer = {artifact_.path, name, *wiring.node, wiring.axis, entry, {}, {}, {}};
     layer.scale = part(wiring.scale).value();
     layer.zero = part(wiring.zero);

@@ -97,7 +97,8 @@ std::vector<OnnxWiring> WiringsOf(const OnnxGraph& graph, const OnnxTensor& code
     }
   }
   // Those that see the codes as they lie come first.
-  std::ranges::stable_partition(wirings, [](const OnnxWiring& each) { return !!each.axis; });
+  std::stable_partition(wirings.begin(), wirings.end(),
+                        [](const OnnxWiring& each) { return each.axis.has_value(); });
   return wirings;
 }
 

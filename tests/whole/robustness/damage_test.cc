@@ -67,7 +67,7 @@ std::set<std::size_t, std::greater<>> PositionsToTry(std::size_t count) {
   for (std::size_t i = 0; i < std::min(count, at_each_end); ++i)
     positions.insert({i, count - 1 - i});
   std::mt19937_64 random(count);
-  for (int i = 0; i < 30; ++i) positions.insert(random() % count);
+  for (int i = 0; i < 30 && count > 0; ++i) positions.insert(random() % count);
   return positions;
 }
 
