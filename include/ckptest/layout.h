@@ -16,9 +16,9 @@ struct DequantizeOptions {
 
 // A lazy view with each quantised weight as F32, under the name and shape that it had before, and
 // without its companion tensors (scales, zero points and the like). It knows FP8, INT8, GPTQ, AWQ,
-// compressed-tensors, NVFP4, MXFP4, bitsandbytes, MLX and ComfyUI. Other tensors stay, so a plain
-// checkpoint comes back as it is. So do ggml's blocks, which decode by themselves, except that an
-// NVFP4 weight takes up its ".scale".
+// compressed-tensors, NVFP4, MXFP4, bitsandbytes, MLX, ComfyUI and ONNX Runtime. Other tensors
+// stay, so a plain checkpoint comes back as it is. So do ggml's blocks, which decode by themselves,
+// except that an NVFP4 weight takes up its ".scale".
 //
 // Packed data never passes through. It throws ArtifactError, with the tensor and the reason, for a
 // scheme that is unknown or ambiguous without its configuration, for shapes that contradict the

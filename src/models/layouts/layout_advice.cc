@@ -5,6 +5,7 @@
 
 #include "ckptest/error.h"
 #include "ckptest/layout.h"
+#include "models/layouts/onnx_names.h"
 #include "text/name_fixes.h"
 #include "text/text.h"
 
@@ -19,7 +20,9 @@ std::string LayoutAdvice(const Checkpoint& side, std::span<const std::string> ot
   } catch (const Error&) {
     return "";
   }
-  const std::string advice = "; InHuggingFaceLayout(gguf) gives a GGUF the names of its source";
+  const std::string advice = Cat("; InHuggingFaceLayout(",
+                                 IsOnnx(side) ? "onnx) gives an ONNX model" : "gguf) gives a GGUF",
+                                 " the names of its source");
   const PairedNames names = PairNames(restored, other_sorted_names);
   if (NamesAgree(names.shared.size(), restored.size(), other_sorted_names.size())) return advice;
   const std::optional<NameFix> fix = FindNameFix(names.unexpected, names.missing, names.shared);
