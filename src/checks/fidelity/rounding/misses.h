@@ -16,7 +16,9 @@ struct Margin {
   float scale_error;  // Absolute, for scales that are stored as subnormal F16.
 };
 
-// Both arrays need kKernelSlack.
+inline constexpr std::int64_t kMaxRunValues = 2048;  // Both sides stay in the L1 cache.
+
+// Every array needs kKernelSlack.
 struct GridRun {
   const float* stored;
   const float* source;
@@ -25,7 +27,7 @@ struct GridRun {
 };
 
 struct Misses {
-  std::int64_t misrounded = 0;  // Not the nearest level, or not finite on either side.
+  std::int64_t misrounded = 0;  // Not the nearest level, or NaN on either side.
   // Those of them that lie on the wrong side of a neighbour in their group. No scale explains that.
   std::int64_t out_of_order = 0;
   // In a group whose scale is zero, though the source is too large for an F16 scale to underflow.

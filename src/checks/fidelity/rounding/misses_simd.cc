@@ -89,43 +89,95 @@ HWY_NOINLINE std::int64_t CountFlattened(const GridRun& run, std::int64_t begin,
   return count;
 }
 
+// Adds the misses of one group, which is [begin, end).
 template <Levels::Kind kKind>
-Misses FindMissesAmong(const Levels& levels, const Margin margin, const GridRun& run) {
-  const FloatTag floats;
-  const FloatVec lowest = Splat(levels.lowest);
-  const FloatVec highest = Splat(levels.highest);
+HWY_INLINE void ExamineGroup(const Levels& levels, const Margin& margin, const GridRun& run,
+                             std::int64_t group, std::int64_t begin, std::int64_t end,
+                             Misses& misses) {
+  const auto of_group = [group](PerGroup each) { return each.numbers[group * each.step]; };
+  const float scale = of_group(run.by.scales);
+  if (HWY_UNLIKELY(std::abs(scale) < std::numeric_limits<float>::min())) {
+    misses.flattened += CountFlattened(run, begin, end);
+    return;
+  }
+  // From here on, values are in the units of the levels.
+  const float inverse = 1 / scale;
+  const FloatVec factor = Splat(inverse);
+  const FloatVec shift = Splat(of_group(run.by.zeros) - of_group(run.by.offsets) * inverse);
+  const FloatVec of_value = Splat(margin.of_value + margin.scale_error * std::abs(inverse));
+  const FloatVec of_step = Splat(margin.of_step * levels.step);
   // So that a scale that is far too small does not widen its own margin.
   const FloatVec largest = Splat(std::max(-levels.lowest, levels.highest));
-  const FloatVec least_margin = Splat(margin.of_step * levels.step);
-  const auto [all_stored, all_source, count, by] = run;
+  for (std::int64_t i = begin; i < end; i += Width()) {
+    const FloatVec source = Load(run.source + i);
+    const FloatVec scaled = hn::Mul(source, factor);
+    const FloatVec value =
+        hn::Clamp(hn::Add(scaled, shift), Splat(levels.lowest), Splat(levels.highest));
+    const FloatVec chosen = hn::Add(hn::Mul(Load(run.stored + i), factor), shift);
+    const FloatVec allowed = hn::Add(hn::Mul(hn::Min(hn::Abs(scaled), largest), of_value), of_step);
+    // Clamp may drop a NaN.
+    const auto is_nearest =
+        hn::And(hn::Le(Overshoot<kKind>(levels, value, chosen), allowed), hn::Eq(source, source));
+    if (HWY_LIKELY(hn::AllTrue(FloatTag(), is_nearest))) continue;
+    std::array<std::uint8_t, 8> bits = {};
+    hn::StoreMaskBits(FloatTag(), hn::Not(is_nearest), bits.data());
+    CountMisses(run, bits[0] | bits[1] << 8, i, begin, end, misses);
+  }
+}
+
+template <Levels::Kind kKind>
+Misses ExamineEachGroup(const Levels& levels, const Margin& margin, const GridRun& run) {
   Misses misses;
-  for (std::int64_t group = 0, begin = 0, end = 0; begin < count; ++group, begin = end) {
-    end = std::min(count, (group + 1) * by.group - by.phase);
-    const float scale = by.scales.numbers[group * by.scales.step];
-    if (HWY_UNLIKELY(std::abs(scale) < std::numeric_limits<float>::min())) {
-      misses.flattened += CountFlattened(run, begin, end);
-      continue;
+  for (std::int64_t group = 0, begin = 0, end = 0; begin < run.count; ++group, begin = end) {
+    end = std::min(run.count, (group + 1) * run.by.group - run.by.phase);
+    ExamineGroup<kKind>(levels, margin, run, group, begin, end, misses);
+  }
+  return misses;
+}
+
+HWY_NOINLINE void ExamineSuspect(const Levels& levels, const Margin& margin, const GridRun& run,
+                                 std::int64_t begin, Misses& misses) {
+  ExamineGroup<Levels::Kind::kIntegers>(levels, margin, run, begin / run.by.group, begin,
+                                        begin + run.by.group, misses);
+}
+
+// The same for integers in whole, small groups, as most of ggml's types have. A quick test clears
+// each group whose values are within half a step of the source, clamped to the group's range.
+template <int kGroup>
+Misses ExamineSuspectGroups(const Levels& levels, const Margin& margin, const GridRun& run) {
+  const std::int64_t groups = run.count / kGroup;
+  std::array<float, kMaxRunValues / kGroup> lows, highs, reaches;
+  for (std::int64_t group = 0; group < groups; group += Width()) {
+    const auto of_groups = [group](PerGroup each) HWY_ATTR {
+      return each.step == 0 ? Splat(*each.numbers) : Load(each.numbers + group);
+    };
+    const FloatVec scale = of_groups(run.by.scales);
+    const auto value_of = [&](float level) HWY_ATTR {
+      return hn::Add(hn::Mul(hn::Sub(Splat(level), of_groups(run.by.zeros)), scale),
+                     of_groups(run.by.offsets));
+    };
+    const FloatVec first = value_of(levels.lowest);
+    const FloatVec last = value_of(levels.highest);
+    const FloatVec reach = hn::Mul(hn::Abs(scale), Splat(0.5F + margin.of_step / 2));
+    hn::StoreU(hn::Min(first, last), FloatTag(), &lows[group]);
+    hn::StoreU(hn::Max(first, last), FloatTag(), &highs[group]);
+    hn::StoreU(reach, FloatTag(), &reaches[group]);
+  }
+  Misses misses;
+  const float* stored = run.stored;
+  const float* source = run.source;
+  for (std::int64_t group = 0; group < groups; ++group, stored += kGroup, source += kGroup) {
+    auto is_near = hn::FirstN(FloatTag(), Width());
+    HWY_UNROLL(4)
+    for (int i = 0; i < kGroup; i += Width()) {
+      const FloatVec value = Load(source + i);
+      const FloatVec clamped = hn::Clamp(value, Splat(lows[group]), Splat(highs[group]));
+      // Strictly less, so that a scale of zero is suspect.
+      const auto is_within = hn::Lt(Distance(clamped, Load(stored + i)), Splat(reaches[group]));
+      is_near = hn::And(is_near, hn::And(is_within, hn::Eq(value, value)));
     }
-    // From here on, values are in the units of the levels.
-    const float inverse = 1 / scale;
-    const FloatVec factor = Splat(inverse);
-    const FloatVec shift = Splat(by.zeros.numbers[group * by.zeros.step] -
-                                 by.offsets.numbers[group * by.offsets.step] * inverse);
-    const FloatVec of_value = Splat(margin.of_value + margin.scale_error * std::abs(inverse));
-    for (std::int64_t i = begin; i < end; i += Width()) {
-      const FloatVec source = Load(all_source + i);
-      const FloatVec scaled = hn::Mul(source, factor);
-      const FloatVec value = hn::Min(hn::Max(hn::Add(scaled, shift), lowest), highest);
-      // Min and Max may drop a NaN, so `source - source` brings it back.
-      const FloatVec chosen =
-          hn::Add(hn::Add(hn::Mul(Load(all_stored + i), factor), shift), hn::Sub(source, source));
-      const FloatVec allowed =
-          hn::Add(hn::Mul(hn::Min(hn::Abs(scaled), largest), of_value), least_margin);
-      const auto is_nearest = hn::Le(Overshoot<kKind>(levels, value, chosen), allowed);
-      if (HWY_LIKELY(hn::AllTrue(floats, is_nearest))) continue;
-      std::array<std::uint8_t, 8> bits = {};
-      hn::StoreMaskBits(floats, hn::Not(is_nearest), bits.data());
-      CountMisses(run, bits[0] | bits[1] << 8, i, begin, end, misses);
+    if (HWY_UNLIKELY(!hn::AllTrue(FloatTag(), is_near))) {
+      ExamineSuspect(levels, margin, run, group * kGroup, misses);
     }
   }
   return misses;
@@ -133,9 +185,13 @@ Misses FindMissesAmong(const Levels& levels, const Margin margin, const GridRun&
 
 Misses FindMissesOfRun(const Levels& levels, const Margin& margin, const GridRun& run) {
   using enum Levels::Kind;
-  if (levels.kind == kIntegers) return FindMissesAmong<kIntegers>(levels, margin, run);
-  if (levels.kind == kFloats) return FindMissesAmong<kFloats>(levels, margin, run);
-  return FindMissesAmong<kTable>(levels, margin, run);
+  if (levels.kind == kFloats) return ExamineEachGroup<kFloats>(levels, margin, run);
+  if (levels.kind == kTable) return ExamineEachGroup<kTable>(levels, margin, run);
+  if (run.by.phase == 0 && run.count % run.by.group == 0) {
+    if (run.by.group == 16) return ExamineSuspectGroups<16>(levels, margin, run);
+    if (run.by.group == 32) return ExamineSuspectGroups<32>(levels, margin, run);
+  }
+  return ExamineEachGroup<kIntegers>(levels, margin, run);
 }
 
 }  // namespace

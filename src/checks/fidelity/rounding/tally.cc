@@ -16,8 +16,7 @@
 namespace ckptest::detail {
 namespace {
 
-// Both sides of a run stay in the L1 cache.
-constexpr std::int64_t kRunValues = CodeReader::kMaxCount;
+static_assert(kMaxRunValues <= CodeReader::kMaxCount);
 
 // One input's values, a run at a time.
 class RunDecoder {
@@ -45,7 +44,7 @@ class RunDecoder {
   const DTypeInfo& info_;
   std::span<const std::byte> bytes_;
   std::vector<double> wide_;
-  alignas(64) std::array<float, kRunValues + kMaxBlockValues + kKernelSlack> values_ = {};
+  alignas(64) std::array<float, kMaxRunValues + kMaxBlockValues + kKernelSlack> values_ = {};
 };
 
 class RoundingAccumulator {
@@ -76,12 +75,12 @@ class RoundingAccumulator {
  private:
   void AbsorbBlocks(const Chunk& chunk, RunDecoder& stored, RunDecoder& source) {
     constexpr float kNoZero = 0;
-    std::array<float, kRunValues / BlockGrid::kLeastGroup> scales = {};
-    std::array<float, kRunValues / BlockGrid::kLeastGroup> offsets = {};
+    std::array<float, kMaxRunValues / BlockGrid::kLeastGroup + kKernelSlack> scales = {};
+    std::array<float, kMaxRunValues / BlockGrid::kLeastGroup + kKernelSlack> offsets = {};
     const Rescaling by = {{&kNoZero, 0}, {scales.data(), 1}, {offsets.data(), 1}, grid_.group, 0};
     const int block_values = Info(subject_type_).block_values;
-    for (std::int64_t at = 0; at < chunk.count; at += kRunValues) {
-      const std::int64_t count = std::min(kRunValues, chunk.count - at);
+    for (std::int64_t at = 0; at < chunk.count; at += kMaxRunValues) {
+      const std::int64_t count = std::min(kMaxRunValues, chunk.count - at);
       grid_.read(stored.BytesAt(at), count / block_values, scales.data(), offsets.data());
       AbsorbRun(chunk.first + at, {stored.At(at, count), source.At(at, count), count, by});
     }
@@ -95,7 +94,7 @@ class RoundingAccumulator {
     for (std::int64_t at = 0, count = 0; at < chunk.count; at += count) {
       const std::int64_t first = chunk.first + at;
       const std::int64_t column = first % columns;
-      count = std::min({kRunValues, chunk.count - at, columns - column, width - first % width});
+      count = std::min({kMaxRunValues, chunk.count - at, columns - column, width - first % width});
       const Rescaling by = rescalings_->At(first / columns, column, count);
       const Misses misses =
           AbsorbRun(first, {stored.At(at, count), source.At(at, count), count, by});

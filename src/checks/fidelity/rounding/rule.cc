@@ -1,0 +1,118 @@
+#include "checks/fidelity/rounding/rule.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string_view>
+
+#include "dtypes/dtype_table.h"
+#include "dtypes/type_text.h"
+#include "models/decoding/decoded.h"
+#include "text/text.h"
+
+namespace ckptest::detail {
+namespace {
+
+constexpr float kShareOfStep = 0.01F;
+
+// The most that one rounding changes a value by, as a share of it.
+constexpr float kByF16 = 0x1p-11F;
+constexpr float kByBF16 = 0x1p-8F;
+constexpr float kBySubnormalF16 = 0x1p-25F;  // This one is absolute.
+
+constexpr double kNextToNone = 1e-5;
+// The stored scale is not the one that chose the levels: it was refitted to them, or quantised, or
+// has an offset that was rounded. The order of the values then does the proving.
+constexpr double kRefitted = 0.15;
+// A group's scale is a small number times a larger block's, so an outlier can round it to zero.
+constexpr double kNested = 0.1;
+
+struct EncodingLimits {
+  std::string_view prefix;  // Of Tensor::encoding(). The first row that fits counts.
+  float of_value;
+  double misrounded = kNextToNone;
+  double flattened = kNextToNone;
+  float scale_error = 0;
+};
+
+// ggml may round the source and the scale to F16. The others may round the scale and the quotient
+// to BF16.
+// clang-format off
+constexpr EncodingLimits kEncodingLimits[] = {
+    {"Q4_0",     2 * kByF16,  kRefitted,     kNextToNone, kBySubnormalF16},
+    {"Q4_1",     2 * kByF16,  kRefitted,     kNextToNone, kBySubnormalF16},
+    {"Q5_0",     2 * kByF16,  kRefitted,     kNextToNone, kBySubnormalF16},
+    {"Q5_1",     2 * kByF16,  kRefitted,     kNextToNone, kBySubnormalF16},
+    {"Q8_0",     2 * kByF16,  kNextToNone,   kNextToNone, kBySubnormalF16},
+    {"Q2_K",     2 * kByF16,  kNextToNone,   kNested},
+    {"Q3_K",     2 * kByF16,  kNextToNone,   kNested},
+    {"Q4_K",     2 * kByF16,  kNextToNone,   kNested},
+    {"Q5_K",     2 * kByF16,  kNextToNone,   kNested},
+    {"Q6_K",     2 * kByF16,  kNextToNone,   kNested},
+    {"IQ4_NL",   2 * kByF16,  kNextToNone,   kNextToNone, kBySubnormalF16},
+    {"IQ4_XS",   2 * kByF16,  kNextToNone,   kNested,     32 * kBySubnormalF16},
+    {"MXFP4",    2 * kByF16},
+    {"NVFP4",    2 * kByF16,  kNextToNone,   kNested},
+    {"fp8-",     2 * kByBF16},
+    {"mxfp",     2 * kByBF16},
+    {"nvfp4",    2 * kByBF16, kNextToNone,   kNested},
+    {"bnb-int8", 2 * kByBF16},
+    {"bnb-",     kByBF16,     kRefitted},
+    {"int",      kByBF16,     kRefitted},
+    {"mlx-8",    kByBF16,     2 * kRefitted},  // A BF16 offset can be half a step off.
+    {"mlx-",     kByBF16,     kRefitted},
+};
+// clang-format on
+
+bool HasF16Scales(const Tensor& subject) {
+  const Decoding* decoding = DecodingOf(subject);
+  return decoding != nullptr && decoding->scales && decoding->scales->dtype() == DType::kF16;
+}
+
+// Four standard deviations above the limit, for misses that come about four to a block.
+bool IsOverLimit(std::int64_t count, double limit, std::int64_t values) {
+  const double expected = limit * static_cast<double>(values);
+  return static_cast<double>(count) > std::ceil(expected + 4 * std::sqrt(4 * expected));
+}
+
+}  // namespace
+
+std::optional<RoundingRule> RoundingRuleOf(const Tensor& subject, DType source, double slack) {
+  const std::string encoding = subject.encoding();
+  const auto* limits = std::ranges::find_if(
+      kEncodingLimits, [&](const EncodingLimits& row) { return encoding.starts_with(row.prefix); });
+  if (limits == std::end(kEncodingLimits)) return std::nullopt;
+  // Any other source may have been loaded as BF16, or converted to it, first.
+  const float on_the_way = source == DType::kBF16 ? 0 : kByBF16;
+  const Margin margin = {kShareOfStep * static_cast<float>(slack), limits->of_value + on_the_way,
+                         HasF16Scales(subject) ? kBySubnormalF16 : limits->scale_error};
+  return RoundingRule{margin, slack * limits->misrounded, slack * kNextToNone,
+                      slack * limits->flattened};
+}
+
+std::optional<RoundingBreach> BreachOf(const RoundingRule& rule, const RoundingTally& tally) {
+  const std::int64_t values = ElementCount(tally.shape).value();
+  const auto breach = [&](std::int64_t count, std::string_view what, double limit,
+                          std::string_view more = "") {
+    const double share = static_cast<double>(count) / static_cast<double>(values);
+    return RoundingBreach{Cat(Figure(100 * share), "% of the values ", what, " (limit ",
+                              Figure(100 * limit), "%)", more),
+                          share};
+  };
+  const Misses& misses = tally.misses;
+  if (IsOverLimit(misses.flattened, rule.flattened, values)) {
+    return breach(misses.flattened, "are lost to a scale of zero", rule.flattened);
+  }
+  if (IsOverLimit(misses.misrounded, rule.misrounded, values)) {
+    return breach(
+        misses.misrounded, "are not the nearest level", rule.misrounded,
+        Cat(", first ", Figure(tally.first_stored, 4), " for ", Figure(tally.first_source, 4),
+            " at ", PositionText(DType::kF32, tally.shape, misses.first)));
+  }
+  if (IsOverLimit(misses.out_of_order, rule.out_of_order, values)) {
+    return breach(misses.out_of_order, "are not the nearest level for any scale",
+                  rule.out_of_order);
+  }
+  return std::nullopt;
+}
+
+}  // namespace ckptest::detail

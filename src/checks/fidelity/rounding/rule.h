@@ -1,0 +1,33 @@
+// How many misses each encoding has when it is sound. docs/rounding.md has the measurements.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "checks/fidelity/rounding/misses.h"
+#include "checks/fidelity/rounding/tally.h"
+#include "ckptest/tensor.h"
+
+namespace ckptest::detail {
+
+struct RoundingRule {
+  Margin margin;
+  // The limits, as shares of a tensor's values.
+  double misrounded;
+  double out_of_order;
+  double flattened;
+};
+
+// Nothing unless the subject's encoding is known to round to nearest.
+std::optional<RoundingRule> RoundingRuleOf(const Tensor& subject, DType source, double slack);
+
+struct RoundingBreach {
+  std::string text;  // "1.06% of the values are not the nearest level (limit 0.001%); ..."
+  double share;
+};
+
+// Nothing if the tally is within the rule.
+std::optional<RoundingBreach> BreachOf(const RoundingRule& rule, const RoundingTally& tally);
+
+}  // namespace ckptest::detail
