@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 #include <string_view>
 
-#include "ckptest/compare.h"
 #include "formats/gguf/gguf.h"
 #include "io/file.h"
 #include "io/store.h"
@@ -81,13 +80,11 @@ void CalibrationSigns::AddDequantised(const RoundingTally& tally, bool holds) {
       static_cast<double>(tally.misses.misrounded) / static_cast<double>(tally.shape.back());
 }
 
-void CalibrationSigns::AddOther(const Tensor& subject, const Tensor& source, bool holds) {
-  if (subject.shape().size() >= 2) {
+void CalibrationSigns::AddPlain(const Shape& shape, double relerr, bool holds) {
+  if (shape.size() >= 2) {
     (holds ? has_sound_matrix_ : has_failing_plain_matrix_) = true;
-  } else if (!holds && !has_rescaled_vector_) {
-    const Comparison comparison =
-        Compare(Checkpoint({{"vector", subject}}), Checkpoint({{"vector", source}}));
-    has_rescaled_vector_ = comparison.pooled && comparison.pooled->relerr > kRescaledRelerr;
+  } else if (!holds && relerr > kRescaledRelerr) {
+    has_rescaled_vector_ = true;
   }
 }
 

@@ -20,7 +20,7 @@ std::optional<std::string> StatedCalibration(const Tensor& weight);
 class CalibrationSigns {
  public:
   void AddDequantised(const RoundingTally& tally, bool holds);
-  void AddOther(const Tensor& subject, const Tensor& source, bool holds);
+  void AddPlain(const Shape& shape, double relerr, bool holds);
 
   std::optional<std::string> Conclude() const;
 

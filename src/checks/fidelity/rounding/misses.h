@@ -9,11 +9,12 @@
 
 namespace ckptest::detail {
 
-// How far past the midpoint of two levels the source may lie: the sum of three parts.
+// How far past the midpoint of two levels the source may lie: the sum of the first three.
 struct Margin {
   float of_step;
-  float of_value;     // For what was rounded on the way: the source, the quotient and the scale.
-  float scale_error;  // Absolute, for scales that are stored as subnormal F16.
+  float of_value;      // For what was rounded on the way: the source, the quotient and the scale.
+  float scale_error;   // Absolute, for scales that are stored as subnormal F16.
+  float of_order = 0;  // Source values that differ by less than this share have no order.
 };
 
 inline constexpr std::int64_t kMaxRunValues = 2048;  // Both sides stay in the L1 cache.

@@ -53,30 +53,32 @@ HWY_INLINE FloatVec Overshoot(const Levels& levels, FloatVec value, FloatVec cho
 
 // Whether a value of [begin, end) is larger than the one `at` on one side, and smaller on the
 // other.
-HWY_INLINE bool IsOutOfOrder(const GridRun& run, std::int64_t at, std::int64_t begin,
-                             std::int64_t end) {
+HWY_INLINE bool IsOutOfOrder(const Margin& margin, const GridRun& run, std::int64_t at,
+                             std::int64_t begin, std::int64_t end) {
   const FloatVec stored = Splat(run.stored[at]);
-  const FloatVec source = Splat(run.source[at]);
+  const float doubt = margin.of_order * std::abs(run.source[at]);
+  const FloatVec least = Splat(run.source[at] - doubt);
+  const FloatVec most = Splat(run.source[at] + doubt);
   auto crossed = hn::FirstN(FloatTag(), 0);
   for (std::int64_t i = begin; i < end; i += Width()) {
     const FloatVec their_stored = Load(run.stored + i);
     const FloatVec their_source = Load(run.source + i);
-    const auto crosses =
-        hn::Or(hn::And(hn::Lt(stored, their_stored), hn::Gt(source, their_source)),
-               hn::And(hn::Gt(stored, their_stored), hn::Lt(source, their_source)));
+    const auto crosses = hn::Or(hn::And(hn::Lt(stored, their_stored), hn::Gt(least, their_source)),
+                                hn::And(hn::Gt(stored, their_stored), hn::Lt(most, their_source)));
     crossed = hn::Or(crossed, hn::And(crosses, hn::FirstN(FloatTag(), end - i)));
   }
   return !hn::AllFalse(FloatTag(), crossed);
 }
 
 // Bit i of `lanes` stands for the value `at` + i. The group is [begin, end).
-HWY_NOINLINE void CountMisses(const GridRun& run, unsigned lanes, std::int64_t at,
-                              std::int64_t begin, std::int64_t end, Misses& misses) {
+HWY_NOINLINE void CountMisses(const Margin& margin, const GridRun& run, unsigned lanes,
+                              std::int64_t at, std::int64_t begin, std::int64_t end,
+                              Misses& misses) {
   for (; lanes != 0; lanes &= lanes - 1) {
     const std::int64_t miss = at + std::countr_zero(lanes);
     if (miss >= end) return;
     if (misses.misrounded++ == 0) misses.first = miss;
-    misses.out_of_order += IsOutOfOrder(run, miss, std::max(begin, miss - kNeighbours),
+    misses.out_of_order += IsOutOfOrder(margin, run, miss, std::max(begin, miss - kNeighbours),
                                         std::min(end, miss + kNeighbours));
   }
 }
@@ -121,7 +123,7 @@ HWY_INLINE void ExamineGroup(const Levels& levels, const Margin& margin, const G
     if (HWY_LIKELY(hn::AllTrue(FloatTag(), is_nearest))) continue;
     std::array<std::uint8_t, 8> bits = {};
     hn::StoreMaskBits(FloatTag(), hn::Not(is_nearest), bits.data());
-    CountMisses(run, bits[0] | bits[1] << 8, i, begin, end, misses);
+    CountMisses(margin, run, bits[0] | bits[1] << 8, i, begin, end, misses);
   }
 }
 

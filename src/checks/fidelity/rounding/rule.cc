@@ -76,15 +76,20 @@ bool IsOverLimit(std::int64_t count, double limit, std::int64_t values) {
 
 }  // namespace
 
-std::optional<RoundingRule> RoundingRuleOf(const Tensor& subject, DType source, double slack) {
-  const std::string encoding = subject.encoding();
+std::optional<RoundingRule> RoundingRuleOf(const Counterpart& pair, double slack) {
+  const std::string encoding = pair.subject.encoding();
   const auto* limits = std::ranges::find_if(
       kEncodingLimits, [&](const EncodingLimits& row) { return encoding.starts_with(row.prefix); });
   if (limits == std::end(kEncodingLimits)) return std::nullopt;
   // Any other source may have been loaded as BF16, or converted to it, first.
-  const float on_the_way = source == DType::kBF16 ? 0 : kByBF16;
-  const Margin margin = {kShareOfStep * static_cast<float>(slack), limits->of_value + on_the_way,
-                         HasF16Scales(subject) ? kBySubnormalF16 : limits->scale_error};
+  const float on_the_way = pair.source.dtype() == DType::kBF16 ? 0 : kByBF16;
+  // PEFT may add in half precision, and then lands on a neighbour of our own merge's value.
+  const float of_merge = pair.unmerged ? 2 * kByBF16 : 0;
+  const Margin margin = {
+      .of_step = kShareOfStep * static_cast<float>(slack),
+      .of_value = limits->of_value + on_the_way + of_merge,
+      .scale_error = HasF16Scales(pair.subject) ? kBySubnormalF16 : limits->scale_error,
+      .of_order = 2 * of_merge};
   return RoundingRule{margin, slack * limits->misrounded, slack * kNextToNone,
                       slack * limits->flattened};
 }
@@ -94,23 +99,21 @@ std::optional<RoundingBreach> BreachOf(const RoundingRule& rule, const RoundingT
   const auto breach = [&](std::int64_t count, std::string_view what, double limit,
                           std::string_view more = "") {
     const double share = static_cast<double>(count) / static_cast<double>(values);
-    return RoundingBreach{Cat(Figure(100 * share), "% of the values ", what, " (limit ",
+    return RoundingBreach{Cat(Figure(100 * share), "% of its values ", what, " (limit ",
                               Figure(100 * limit), "%)", more),
                           share};
   };
   const Misses& misses = tally.misses;
   if (IsOverLimit(misses.flattened, rule.flattened, values)) {
-    return breach(misses.flattened, "are lost to a scale of zero", rule.flattened);
+    return breach(misses.flattened, "lost to a scale of zero", rule.flattened);
   }
   if (IsOverLimit(misses.misrounded, rule.misrounded, values)) {
-    return breach(
-        misses.misrounded, "are not the nearest level", rule.misrounded,
-        Cat(", first ", Figure(tally.first_stored, 4), " for ", Figure(tally.first_source, 4),
-            " at ", PositionText(DType::kF32, tally.shape, misses.first)));
+    return breach(misses.misrounded, "off the nearest level", rule.misrounded,
+                  Cat("; at ", PositionText(DType::kF32, tally.shape, misses.first), ": ",
+                      Figure(tally.first_stored), " vs ", Figure(tally.first_source)));
   }
   if (IsOverLimit(misses.out_of_order, rule.out_of_order, values)) {
-    return breach(misses.out_of_order, "are not the nearest level for any scale",
-                  rule.out_of_order);
+    return breach(misses.out_of_order, "off the nearest level for any scale", rule.out_of_order);
   }
   return std::nullopt;
 }

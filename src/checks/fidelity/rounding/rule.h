@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
+#include "checks/fidelity/pairing.h"
 #include "checks/fidelity/rounding/misses.h"
 #include "checks/fidelity/rounding/tally.h"
-#include "ckptest/tensor.h"
 
 namespace ckptest::detail {
 
@@ -20,10 +20,10 @@ struct RoundingRule {
 };
 
 // Nothing unless the subject's encoding is known to round to nearest.
-std::optional<RoundingRule> RoundingRuleOf(const Tensor& subject, DType source, double slack);
+std::optional<RoundingRule> RoundingRuleOf(const Counterpart& pair, double slack);
 
 struct RoundingBreach {
-  std::string text;  // "1.06% of the values are not the nearest level (limit 0.001%); ..."
+  std::string text;  // "1.06% of its values off the nearest level (limit 0.001%), ..."
   double share;
 };
 

@@ -1,0 +1,179 @@
+#include "checks/fidelity/rounding/check.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "checks/comparison/check.h"
+#include "checks/comparison/pair_text.h"
+#include "checks/fidelity/float_rounding.h"
+#include "checks/fidelity/pairing.h"
+#include "checks/fidelity/rounding/calibration.h"
+#include "checks/fidelity/rounding/rule.h"
+#include "checks/fidelity/rounding/tally.h"
+#include "dtypes/type_text.h"
+#include "tensor/data.h"
+#include "text/errors.h"
+#include "text/findings.h"
+#include "text/text.h"
+
+namespace ckptest::detail {
+namespace {
+
+// "Q4_K[576,1536]", "mlx-4[576,1536]"
+std::string EncodedTypeText(const Tensor& tensor) {
+  return tensor.encoding() + ShapeText(tensor.shape());
+}
+
+[[noreturn]] void RefuseToTell(const std::string& why) {
+  ThrowUsageError([why](Voice voice) {
+    return Cat(Say(voice, "IsRoundedFrom", "--rounded"),
+               " cannot tell what any quantised tensor was rounded from: ", why, "; ",
+               Say(voice, "use IsFaithfulTo alone", "leave it out"));
+  });
+}
+
+class RoundingInspection final : public Inspection {
+ public:
+  RoundingInspection(const Checkpoint& subject, const Checkpoint& source, double slack,
+                     const std::vector<std::string>& ignore)
+      : pairing_(Pairing::Of(subject, source, ignore)),
+        slack_(slack),
+        findings_(pairing_->misshapen()) {
+    for (Finding& finding : findings_) finding.severity = 1;
+  }
+
+  void Plan(const PassEntry& entry, Jobs& jobs) override {
+    for (const Counterpart& pair : pairing_->At(entry)) {
+      if (pair.subject.size() == 0) continue;
+      IsPlain(pair.subject) ? PlanPlain(pair, jobs) : PlanQuantised(pair, jobs);
+    }
+  }
+
+  Verdict Conclude() override {
+    if (const std::optional<std::string> sign = signs_.Conclude()) RefuseToTell(*sign);
+    if (!findings_.empty() || pairing_->unpaired() > 0) return Failure();
+    if (quantised_ == 0 && untold_ > 0) {
+      RefuseToTell(Cat("that is not possible for ", UntoldEncodingsText()));
+    }
+    if (quantised_ + plain_ == 0) {
+      throw UsageError("IsRoundedFrom has nothing to check: every tensor is empty or ignored");
+    }
+    std::string text =
+        Cat("all ", Count(quantised_ + plain_, "tensor"), untold_ > 0 ? " that can be told" : "",
+            " are rounded from the source (", Count(quantised_), " quantised, ", Count(plain_),
+            " plain)", UntoldLine());
+    if (const std::vector<std::string> forgiven = pairing_->Forgiven(); !forgiven.empty()) {
+      text += Line("forgiven: " + Join(forgiven, "; "));
+    }
+    return Holds(Where(text));
+  }
+
+ private:
+  void PlanPlain(const Counterpart& pair, Jobs& jobs) {
+    ++plain_;
+    jobs.Add({pair.subject, pair.source}, FloatRounding(pair), [this, pair](FloatRounding& done) {
+      const bool holds = done.Holds(pair);
+      signs_.AddPlain(pair.subject.shape(), done.sums().distance().relerr, holds);
+      if (holds) return;
+      const ValuePair& first = done.first_offender().value();
+      Fail(pair, 0,
+           Cat("is no cast of the source: relerr ", Figure(done.sums().distance().relerr), "; at ",
+               PositionText(pair.subject.dtype(), pair.subject.shape(), first.position), ": ",
+               ValuesText(first.actual, first.reference)));
+    });
+  }
+
+  void PlanQuantised(const Counterpart& pair, Jobs& jobs) {
+    const bool is_dequantised = DataOf(pair.subject).decoded_from.has_value();
+    if (is_dequantised) RequireUncalibrated(pair.subject);
+    const std::optional<RoundingRule> rule = RoundingRuleOf(pair, slack_);
+    const auto judge = [this, pair, rule, is_dequantised](const RoundingTally& tally) {
+      const std::optional<RoundingBreach> breach = BreachOf(*rule, tally);
+      if (is_dequantised) signs_.AddDequantised(tally, !breach);
+      if (!breach) return;
+      has_other_weights_ = true;
+      Fail(pair, breach->share, "has " + breach->text);
+    };
+    if (rule && PlanRoundingTally(pair.subject, pair.source, rule->margin, jobs, judge)) {
+      ++quantised_;
+    } else {
+      ++untold_;
+      ++untold_by_encoding_[pair.subject.encoding()];
+    }
+  }
+
+  // Once for each file and encoding, since it reads the configuration.
+  void RequireUncalibrated(const Tensor& weight) {
+    const std::optional<Origin>& origin = DataOf(weight).origin;
+    if (!asked_.emplace(origin ? origin->artifact : nullptr, weight.encoding()).second) return;
+    if (const std::optional<std::string> stated = StatedCalibration(weight)) {
+      RefuseToTell(Cat("the quantiser did not just round the weights, since ", *stated));
+    }
+  }
+
+  void Fail(const Counterpart& pair, double severity, const std::string& text) {
+    findings_.push_back({pair.name, Cat(EncodedTypeText(pair.subject), ' ', text), severity});
+  }
+
+  std::string UntoldEncodingsText() const {
+    std::vector<std::string> parts;
+    for (const auto& [encoding, count] : untold_by_encoding_) {
+      parts.push_back(Cat(Escape(encoding), " (", Count(count), ")"));
+    }
+    return Join(parts, ", ");
+  }
+
+  std::string UntoldLine() const {
+    if (untold_ == 0) return "";
+    return Line(Cat(Count(untold_, "tensor"), " could not be told: ", UntoldEncodingsText()));
+  }
+
+  Verdict Failure() const {
+    const PairedNames& names = pairing_->names();
+    const std::size_t unnamed = names.missing.size() + names.unexpected.size();
+    const std::size_t total = quantised_ + plain_ + untold_ + pairing_->unpaired();
+    const std::string cause =
+        has_other_weights_ ? Line(
+                                 "so other weights than the source's were quantised, such as its "
+                                 "base or its fine-tune, or the result was changed afterwards")
+                           : "";
+    return Violated([headline = FailureHeadline(findings_.size() + unnamed, total), names,
+                     findings = findings_, ending = cause + UntoldLine()](Voice voice) {
+      return Cat(Where(voice), headline, ListMissingAndUnexpected(names, voice),
+                 ListFindings(findings, {.max_lines = 16}), ending);
+    });
+  }
+
+  std::shared_ptr<Pairing> pairing_;
+  double slack_;
+  std::vector<Finding> findings_;
+  bool has_other_weights_ = false;
+  std::int64_t plain_ = 0;
+  std::int64_t quantised_ = 0;  // Those that can be told.
+  std::int64_t untold_ = 0;
+  std::map<std::string, std::int64_t> untold_by_encoding_;
+  std::set<std::pair<std::shared_ptr<const Artifact>, std::string>> asked_;
+  CalibrationSigns signs_;
+};
+
+}  // namespace
+
+Check RoundingCheck(const Checkpoint& source, double slack, std::vector<std::string> ignore) {
+  if (!std::isfinite(slack) || slack <= 0) {
+    ThrowUsageError([slack](Voice voice) {
+      return Cat(Say(voice, "slack", "--slack"), " must be a positive number, not ", Figure(slack));
+    });
+  }
+  std::string what = "rounded from " + ReferenceText(source);
+  if (slack != 1) what += Cat(", with a slack of ", Exact(slack));
+  if (!ignore.empty()) what += Cat(", ignoring ", Escape(Join(ignore, ", ")));
+  return {"IsRoundedFrom", "is " + what, "is not " + what,
+          Starting<RoundingInspection>(source, slack, std::move(ignore))};
+}
+
+}  // namespace ckptest::detail
