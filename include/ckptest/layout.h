@@ -25,13 +25,25 @@ struct DequantizeOptions {
 // configuration, and for a weight that lacks a companion. A g_idx is checked when it is read.
 Checkpoint Dequantized(const Checkpoint& checkpoint, const DequantizeOptions& options = {});
 
-// A lazy view that undoes what llama.cpp's converter does: its names, its permutation of the q and
-// k rows, its transposes and its stacking of experts. Tables that the converter computes, such as
-// rope_freqs.weight, are left out. A tensor with any other name stays as it is, so that a
-// comparison reports it. A transposed quantised matrix becomes F32; all others keep their dtypes.
+// A lazy view that undoes what llama.cpp's converter does: it restores the names, and puts back
+// what was permuted, transposed, split, joined, stacked or shifted. A LoRA gets PEFT's names.
+// Tables that the converter computes, such as rope_freqs.weight, are left out. A tensor with any
+// other name stays as it is, so that a comparison reports it. A quantised tensor keeps its dtype if
+// whole blocks move, and otherwise its encoding().
 //
-// The file's metadata gives the architecture: llama, qwen2, qwen3 or gpt2. Throws ArtifactError for
-// any other, and UsageError for a checkpoint that is not a GGUF file or a view of one.
+// In an ONNX model, the weights that PyTorch's exporter left anonymous and transposed get their
+// names and shapes back, from the graph's nodes. What the graph cannot name stays as it is.
+//
+// A GGUF's metadata gives its architecture. Throws ArtifactError, which lists the known ones, for
+// any other, and UsageError for a checkpoint that is not a GGUF or ONNX file or a view of one.
 Checkpoint InHuggingFaceLayout(const Checkpoint& gguf);
+
+// A lazy view of the base after PEFT's merge_and_unload, with the base's names and dtypes. The
+// adapter is a LoRA, rsLoRA or DoRA, and is merged by the adapter_config.json beside it.
+//
+// Every tensor of the adapter must find its place. It throws ArtifactError, with the name, for one
+// that does not or that contradicts the configuration, for a method or a setting that it cannot
+// follow, and for a quantised weight: pass Dequantized(base).
+Checkpoint Merged(const Checkpoint& base, const Checkpoint& adapter);
 
 }  // namespace ckptest
