@@ -9,14 +9,17 @@
 
 namespace ckptest::detail {
 
-// How far past the midpoint of two levels the source may lie: the sum of three parts.
+// How far past the midpoint of two levels the source may lie: the sum of the first three.
 struct Margin {
   float of_step;
-  float of_value;     // For what was rounded on the way: the source, the quotient and the scale.
-  float scale_error;  // Absolute, for scales that are stored as subnormal F16.
+  float of_value;      // For what was rounded on the way: the source, the quotient and the scale.
+  float scale_error;   // Absolute, for scales that are stored as subnormal F16.
+  float of_order = 0;  // Source values that differ by less than this share have no order.
 };
 
-// Both arrays need kKernelSlack.
+inline constexpr std::int64_t kMaxRunValues = 2048;  // Both sides stay in the L1 cache.
+
+// Every array needs kKernelSlack.
 struct GridRun {
   const float* stored;
   const float* source;
@@ -25,7 +28,7 @@ struct GridRun {
 };
 
 struct Misses {
-  std::int64_t misrounded = 0;  // Not the nearest level, or not finite on either side.
+  std::int64_t misrounded = 0;  // Not the nearest level, or NaN on either side.
   // Those of them that lie on the wrong side of a neighbour in their group. No scale explains that.
   std::int64_t out_of_order = 0;
   // In a group whose scale is zero, though the source is too large for an F16 scale to underflow.
