@@ -4,6 +4,7 @@
 
 #include "ckptest/core.h"
 #include "ckptest/matchers/comparison.h"
+#include "ckptest/matchers/fidelity.h"
 #include "ckptest/matchers/health.h"
 #include "ckptest/matchers/intact.h"
 #include "ckptest/matchers/lock.h"

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "checks/fidelity/agreement/check.h"
 #include "checks/health/check.h"
 #include "checks/intact/check.h"
 #include "checks/lock/check.h"
@@ -30,25 +31,32 @@ CheckResult ResultOf(const Check& check, const Ruling& ruling) {
             verdict.explain(Voice::kCommand)};
   } catch (const IoError&) {
     throw;
+  } catch (const NothingToAgree&) {
+    throw;
   } catch (const Error& error) {
     return {check.name, Outcome::kError, MessageOf(error, Voice::kCommand)};
   }
 }
 
-std::vector<CheckResult> RunChecks(const std::vector<Check>& checks, const Checkpoint& checkpoint) {
+CheckRun RunChecks(const std::vector<Check>& checks, const Checkpoint& checkpoint) {
   const auto start = std::chrono::steady_clock::now();
   const Progress progress("checking", BytesOfOnePass(checkpoint));
   const std::vector<Ruling> rulings = JudgeTogether(checks, checkpoint);
-  std::vector<CheckResult> results;
-  for (std::size_t i = 0; i < checks.size(); ++i)
-    results.push_back(ResultOf(checks[i], rulings[i]));
+  CheckRun run;
+  for (std::size_t i = 0; i < checks.size(); ++i) {
+    try {
+      run.results.push_back(ResultOf(checks[i], rulings[i]));
+    } catch (const NothingToAgree& nothing) {
+      run.skipped.push_back(Cat(checks[i].name, ": ", nothing.reason));
+    }
+  }
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  for (CheckResult& result : results)
-    result.seconds = time.count() / static_cast<double>(checks.size());
-  return results;
+  for (CheckResult& result : run.results)
+    result.seconds = time.count() / static_cast<double>(run.results.size());
+  return run;
 }
 
-std::vector<Check> SoundnessChecks() { return {IntactCheck(), HealthCheck()}; }
+std::vector<Check> SoundnessChecks() { return {IntactCheck(), HealthCheck(), AgreementCheck()}; }
 
 }  // namespace
 
@@ -61,7 +69,7 @@ Outcome CheckRun::outcome() const {
 }
 
 std::vector<CheckResult> CheckSoundness(const Checkpoint& checkpoint) {
-  return RunChecks(SoundnessChecks(), checkpoint);
+  return RunChecks(SoundnessChecks(), checkpoint).results;
 }
 
 std::string CheckResultText(const CheckResult& result) {
@@ -81,7 +89,8 @@ Reply RunCheck(const Settings& settings, const CheckOptions& options) {
   if (inputs.lock)
     checks.push_back(options.tolerance.relerr ? NearLockCheck(*inputs.lock, options.tolerance)
                                               : LockCheck(*inputs.lock));
-  CheckRun run = {options.path, RunChecks(checks, checkpoint)};
+  CheckRun run = RunChecks(checks, checkpoint);
+  run.path = options.path;
   if (inputs.lock && run.results.back().outcome != Outcome::kHolds) {
     run.results.back().message += FlagAdvice(whole, settings.selection);
   }
@@ -90,6 +99,7 @@ Reply RunCheck(const Settings& settings, const CheckOptions& options) {
 
   std::string text = Paint(Ink::kBold, CheckpointText(checkpoint)) + '\n';
   for (const CheckResult& result : run.results) text += CheckResultText(result);
+  for (const std::string& note : run.skipped) text += Paint(Ink::kDim, "SKIP  " + note) + '\n';
   return {run.outcome(), std::move(text)};
 }
 

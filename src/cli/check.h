@@ -28,12 +28,15 @@ struct CheckResult {
 struct CheckRun {
   Path path;
   std::vector<CheckResult> results;
+  std::vector<std::string> skipped =
+      {};  // "AgreesWithItsConfig: there is no config.json beside it"
 
   // One violation settles it, even if it keeps another check from being judged.
   Outcome outcome() const;
 };
 
-// IsIntact, then LooksHealthy. One that cannot be judged is a result too, not an exception.
+// IsIntact, LooksHealthy and, if there is a configuration, AgreesWithItsConfig. One that cannot be
+// judged is a result too, not an exception.
 std::vector<CheckResult> CheckSoundness(const Checkpoint& checkpoint);
 
 std::string CheckResultText(const CheckResult& result);

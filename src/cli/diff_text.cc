@@ -9,6 +9,7 @@
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "text/findings.h"
+#include "text/first_lines.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
@@ -46,12 +47,8 @@ std::string OneSidedNamesText(const Diff& diff) {
 std::string SettingNotesText(const Diff& diff) {
   constexpr std::size_t kMostNotes = 10;
   if (diff.settings.empty()) return "";
-  std::string text = '\n' + Paint(Ink::kBold, "Settings (no part of the verdict)");
-  const std::size_t shown = std::min(diff.settings.size(), kMostNotes);
-  for (std::size_t i = 0; i < shown; ++i) text += Line(diff.settings[i]);
-  if (shown < diff.settings.size())
-    text += Line(Cat("and ", diff.settings.size() - shown, " more"));
-  return text + '\n';
+  return Cat('\n', Paint(Ink::kBold, "Settings (no part of the verdict)"),
+             FirstLines(diff.settings, kMostNotes), '\n');
 }
 
 void AddDiffRow(const DiffRow& row, bool mark_failures, Table& table) {

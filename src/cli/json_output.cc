@@ -239,7 +239,8 @@ std::string ScalesJson(Outcome outcome, const std::vector<ScaleSurvey>& surveys)
 std::string CheckJson(const Checkpoint& checkpoint, const CheckRun& run) {
   return JsonText({{"outcome", OutcomeKey(run.outcome())},
                    {"checkpoint", CheckpointJson(checkpoint)},
-                   {"checks", ChecksJson(run.results)}});
+                   {"checks", ChecksJson(run.results)},
+                   {"skipped", run.skipped}});
 }
 
 std::string WrittenJson(const Checkpoint& checkpoint, const std::vector<Path>& files,

@@ -251,7 +251,31 @@ TEST_F(Check, SaysWhatHeld) {
 PASS  IsIntact: the layout of 1 file is sound, but the values are unverified: GGUF has no checksum
 PASS  LooksHealthy: it shows no sign of damage in 2 tensors
 PASS  MatchesLock: the digests of 2 tensors match
+SKIP  AgreesWithItsConfig: its keys give no block_count, so they describe no model
 )");
+}
+
+TEST_F(Check, HoldsAModelAgainstItsConfigAndDiffNotesSettings) {
+  for (const std::string folder : {"a", "b"}) {
+    std::filesystem::copy(DataPath("schemes/awq"), dir_ / folder);
+  }
+  EXPECT_THAT(Run({"check", "a"}).out, HasSubstr("PASS  AgreesWithItsConfig"));
+  json config = json::parse(Contents("a/config.json"));
+  config["n_embd"] = 64;
+  dir_.Write("a/config.json", config.dump());
+  config["n_embd"] = 1000;
+  config["quantization_config"]["group_size"] = 8;
+  dir_.Write("b/config.json", config.dump());
+  const Finished checked = Run({"check", "b"});
+  EXPECT_EQ(checked.code, 1);
+  EXPECT_THAT(checked.out, HasSubstr("groups of 8"));
+  const Finished noted = Run({"diff", "a", "b"});
+  EXPECT_EQ(noted.code, 0);
+  EXPECT_THAT(noted.out, HasSubstr("width: 1000 (n_embd), but the reference has 64 (n_embd)"));
+  dir_.Write("b/config.json", "{");
+  const Finished unread = Run({"diff", "a", "b"});
+  EXPECT_EQ(unread.code, 0);
+  EXPECT_THAT(unread.out, HasSubstr("not compared: b/config.json"));
 }
 
 TEST_F(Check, FailsOnEachOfTheThree) {

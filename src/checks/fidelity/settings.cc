@@ -165,7 +165,7 @@ class ModelComparer {
   bool MustHave(const SettingRow& row, const Stated& theirs) const {
     if (IsRopeTable(row.name)) return KnowsItsTables(subject_);
     return !subject_.config && theirs.basis == Basis::kWritten && theirs.value != 0 &&
-           (row.is_always_converted || !is_mixed_);
+           (!is_mixed_ || (row.is_always_converted && IsKnownFamily(subject_)));
   }
 
   std::string KeyOf(const SettingRow& row) const {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -10,6 +9,7 @@
 #include "models/config/rope_tables.h"
 #include "text/json.h"
 #include "text/text.h"
+#include "text/word_list.h"
 
 namespace ckptest::detail {
 namespace {
@@ -82,15 +82,13 @@ constexpr FamilyDefaults kFamilyDefaults[] = {
     {"bert", 0, 1e-12},
 };
 
-std::vector<std::string_view> AlternativeKeys(std::string_view keys) {
-  std::vector<std::string_view> words;
-  for (const auto word : std::views::split(keys, ' ')) words.emplace_back(word.begin(), word.end());
-  return words;
-}
-
-bool IsAnyOf(std::string_view word, std::string_view words) {
-  return std::ranges::count(AlternativeKeys(words), word) > 0;
-}
+constexpr std::string_view kKnownFamilies =
+    "bart bert cohere cohere2 command-r deepseek2 deepseek_v2 deepseek_v3 distilbert falcon gemma "
+    "gemma2 gemma3 gemma3_text gemma4 gemma4_text glm4 glm4_moe glm4moe gpt-oss gpt2 gpt_neox "
+    "gpt_oss gptneox granite granitemoe llama llama4 llama4_text mamba mamba2 ministral3 mistral "
+    "mistral3 mixtral mpnet olmo2 phi3 qwen2 qwen2_moe qwen2moe qwen3 qwen35 qwen35moe "
+    "qwen3_5_moe_text qwen3_5_text qwen3_moe qwen3_next qwen3moe qwen3next roberta smollm3 "
+    "starcoder2 t5 whisper xlm-roberta";
 
 // A list that has one size for all the layers that have any is that size.
 nlohmann::json SizeOfAllLayers(const nlohmann::json& value) {
@@ -113,7 +111,7 @@ class ConfigDescriber {
 
   ModelDescription Describe() && {
     for (const SettingRow& row : kSettingRows) {
-      for (const std::string_view key : AlternativeKeys(row.config_keys)) Take(row.name, key);
+      for (const std::string_view key : WordsOf(row.config_keys)) Take(row.name, key);
     }
     if (defaults_ != nullptr) TakeDefaults();
     DescribeHeads();
@@ -280,6 +278,10 @@ void ModelDescription::Assume(std::string_view name, nlohmann::json value, std::
   settings.try_emplace(std::string(name), Stated{std::move(value), std::move(key), basis});
 }
 
+bool IsKnownFamily(const ModelDescription& model) {
+  return IsAnyOf(model.architecture, kKnownFamilies);
+}
+
 ModelDescription DescribeConfig(const Settings& config) {
   return ConfigDescriber(config).Describe();
 }
@@ -307,7 +309,7 @@ ModelDescription DescribeGguf(const Settings& keys, const Checkpoint& tensors) {
     take("global_head_size", "attention.key_length");
   }
   for (const SettingRow& row : kSettingRows) {
-    for (const std::string_view key : AlternativeKeys(row.gguf_keys)) take(row.name, key);
+    for (const std::string_view key : WordsOf(row.gguf_keys)) take(row.name, key);
   }
   // Layers that predict further tokens are counted as blocks, though they may be absent.
   const std::int64_t extra = keys.Integer(prefix + "nextn_predict_layers").value_or(0);
@@ -347,6 +349,7 @@ ModelDescription AsConverted(ModelDescription described, const ModelDescription&
   if (is("gemma gemma2 falcon gptneox")) drop("rope_base rope_scaling rope_factor");
   if (is("gemma gemma2 falcon")) drop("rope_dimensions");
   if (is("falcon")) drop("context_length");
+  if (is("lfm2")) drop("ffn_width");
   if (is("mamba mamba2")) drop("heads kv_heads head_size value_size ffn_width context_length");
   if (!is("gemma2 gemma3 gemma4 phi3 cohere2 gpt-oss olmo2") && !gguf.Find("sliding_window")) {
     drop("sliding_window");

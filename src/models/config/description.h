@@ -60,7 +60,10 @@ struct ModelDescription {
   void Assume(std::string_view name, nlohmann::json value, std::string key, Basis basis);
 };
 
-// Throws ArtifactError if a RoPE setting has the wrong type.
+// Whether it is known what the settings mean for this model_type or general.architecture.
+bool IsKnownFamily(const ModelDescription& model);
+
+// Throws ArtifactError if a setting that it must interpret has the wrong type.
 ModelDescription DescribeConfig(const Settings& config);
 
 // `keys` is the file's metadata. The RoPE tables are those among `tensors`.

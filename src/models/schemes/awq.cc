@@ -21,7 +21,7 @@ std::optional<Weight> ReadAwq(Layer& layer) {
     layer.Refuse(Cat("AWQ's version ", Quoted(version), " is not supported, only \"gemm\""));
   }
   if (const std::int64_t bits = settings.Integer("bits").value_or(4); bits != 4) {
-    layer.Refuse(Cat("AWQ has 4 bits, but its configuration gives ", bits));
+    layer.RefuseMisfit(Cat("AWQ has 4 bits, but its configuration gives ", bits));
   }
   layer.RequirePayload({DType::kI32}, 2, 2);
   const std::int64_t columns = layer.shape()[0];

@@ -42,7 +42,8 @@ Weight FourBitWeight(Layer& layer, std::string_view kind) {
   const Shape shape = state.Integers("shape").value_or(Shape{0});
   const std::int64_t values = ElementCount(shape).value_or(0);
   if (values == 0 || BytesOf(layer.payload())->size() != CeilDivide(values, 2)) {
-    layer.Refuse(Cat("its size does not fit the shape ", ShapeText(shape), " of its quant_state"));
+    layer.RefuseMisfit(
+        Cat("its size does not fit the shape ", ShapeText(shape), " of its quant_state"));
   }
   const std::int64_t block = BlockSizeAt(layer, state, "blocksize");
   const Tensor codebook = layer.NeedFloats(Cat(layer.leaf(), ".quant_map"), {16}, "4 bits");

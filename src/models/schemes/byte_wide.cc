@@ -35,11 +35,11 @@ std::optional<Block> BlockInGroups(Layer& layer, const Settings& settings) {
   if (const std::optional<ConfigGroup> group = ConfigGroupOf(layer, settings)) {
     const std::string type = layer.dtype() == DType::kI8 ? "int" : "float";
     if (const std::string theirs = group->weights.Text("type").value_or(type); theirs != type) {
-      layer.Refuse(Cat("its configuration gives its type as ", Quoted(theirs)));
+      layer.RefuseMisfit(Cat("its configuration gives its type as ", Quoted(theirs)));
     }
     const std::int64_t bits = group->weights.Integer("num_bits").value_or(8);
     if (type == "float" && bits != 8)
-      layer.Refuse(Cat("its configuration gives it ", bits, " bits"));
+      layer.RefuseMisfit(Cat("its configuration gives it ", bits, " bits"));
     if (group->weights.Flag("symmetric") == false) layer.Need(Cat(layer.leaf(), "_zero_point"));
     if (const std::optional<Block> block = BlockOf(layer, *group)) return block;
   }

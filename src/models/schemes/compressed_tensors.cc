@@ -22,7 +22,7 @@ ConfigGroup NeedConfigGroup(const Layer& layer, std::string_view type) {
   const std::optional<ConfigGroup> group = ConfigGroupOf(layer, settings);
   if (!group) layer.Refuse("its configuration has no config_groups");
   if (const std::string theirs = group->weights.Text("type").value_or("int"); theirs != type) {
-    layer.Refuse(Cat("its configuration gives its type as ", Quoted(theirs)));
+    layer.RefuseMisfit(Cat("its configuration gives its type as ", Quoted(theirs)));
   }
   return *group;
 }
@@ -34,8 +34,8 @@ Packing PackingOfWords(const Layer& layer, int bits, std::int64_t columns) {
   const bool fits_dense = words == CeilDivide(columns * bits, 32);
   const bool fits_whole = 32 % bits != 0 && words == CeilDivide(columns, 32 / bits);
   if (!fits_dense && !fits_whole) {
-    layer.Refuse(Cat("rows of ", Count(words, "word"), " do not hold the ", columns,
-                     " values of its weight_shape at the configuration's ", bits, " bits"));
+    layer.RefuseMisfit(Cat("rows of ", Count(words, "word"), " do not hold the ", columns,
+                           " values of its weight_shape at the configuration's ", bits, " bits"));
   }
   if (fits_dense != fits_whole) return fits_dense ? Packing::kLowFirst : Packing::kWholeWords;
   const std::string version = layer.settings()->Text("version").value_or("");
@@ -109,9 +109,9 @@ Weight PackedFloats(Layer& layer) {
     const std::int64_t bits = weights.Integer("num_bits").value_or(4);
     const std::int64_t stated_group = weights.Integer("group_size").value_or(group);
     if (bits != 4 || stated_group != group) {
-      layer.Refuse(Cat("it is stored with 4 bits in ", GroupsText(group),
-                       ", but its configuration gives ", bits, " bits in ",
-                       GroupsText(stated_group)));
+      layer.RefuseMisfit(Cat("it is stored with 4 bits in ", GroupsText(group),
+                             ", but its configuration gives ", bits, " bits in ",
+                             GroupsText(stated_group)));
     }
   }
   const Shape shape = WithColumns(layer.shape(), 2 * layer.shape().back());

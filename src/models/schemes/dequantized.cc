@@ -187,7 +187,8 @@ class Dequantiser {
       if (payload && checkpoint_.contains(*payload)) return;
       if (!missing) missing = std::move(payload);
     }
-    if (missing && IsQuantised(layer)) layer.Refuse("the weight that it belongs to is missing");
+    if (missing && IsQuantised(layer))
+      layer.RefuseMisfit("the weight that it belongs to is missing");
   }
 
   // FP8 without scales is a plain type too, unless the model says that it is quantised.
@@ -206,9 +207,9 @@ class Dequantiser {
         rank == 3 && info.block_bytes == 1 && !AsLoneCompanion(name, tensor.dtype());
     if ((is_weight && (is_quantised || info.dtype == DType::kI8)) || (is_stack && is_quantised) ||
         (is_packed && is_weight)) {
-      layer.Refuse("its scale is missing");
+      layer.RefuseMisfit("its scale is missing");
     }
-    if (is_packed) layer.Refuse("it is packed data, and the rest of its weight is missing");
+    if (is_packed) layer.RefuseMisfit("it is packed data, and the rest of its weight is missing");
   }
 
   Checkpoint checkpoint_;

@@ -142,7 +142,8 @@ std::optional<Weight> ReadGptq(Layer& layer) {
   }
   const auto bits = static_cast<int>(width.bits);
   if (layer.shape()[0] * 32 % bits != 0) {
-    layer.Refuse(Cat("its columns are not whole values of the configuration's ", bits, " bits"));
+    layer.RefuseMisfit(
+        Cat("its columns are not whole values of the configuration's ", bits, " bits"));
   }
   const std::int64_t rows = layer.shape()[1];
   const std::int64_t columns = layer.shape()[0] * 32 / bits;

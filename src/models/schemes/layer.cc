@@ -78,7 +78,7 @@ std::optional<Tensor> Layer::Find(std::string_view leaf) {
 
 Tensor Layer::Need(std::string_view leaf) {
   if (std::optional<Tensor> companion = Find(leaf)) return *companion;
-  Refuse(Cat("it needs ", NameOf(leaf), ", which is missing"));
+  RefuseMisfit(Cat("it needs ", NameOf(leaf), ", which is missing"));
 }
 
 Tensor Layer::Need(std::string_view leaf, std::initializer_list<DType> dtypes, const Shape& shape,
@@ -161,8 +161,8 @@ Settings Layer::NeedSettings(std::string_view method, std::string_view purpose) 
   std::optional<Settings> found = settings();
   if (!found) RefuseAsAmbiguous(purpose);
   if (const std::string theirs = found->Text("quant_method").value(); theirs != method) {
-    Refuse(Cat("it is stored as ", method, " stores a weight, but the quant_method of ",
-               PathText(found->path().filename()), " is ", Quoted(theirs)));
+    RefuseMisfit(Cat("it is stored as ", method, " stores a weight, but the quant_method of ",
+                     PathText(found->path().filename()), " is ", Quoted(theirs)));
   }
   return std::move(*found);
 }
@@ -197,10 +197,14 @@ void Layer::Refuse(std::string_view reason) const {
   ThrowAt(path(), [&](Voice) { return Cat(Lead(), reason); });
 }
 
+void Layer::RefuseMisfit(std::string_view reason) const {
+  throw SchemeMisfit(path(), Cat(Lead(), reason));
+}
+
 void Layer::RefuseShape(std::string_view leaf, const Tensor& companion, const Shape& wanted,
                         std::string_view because) const {
-  Refuse(Cat("the shape of ", NameOf(leaf), " is ", ShapeText(companion.shape()), ", but for ",
-             because, " it must be ", ShapeText(wanted)));
+  RefuseMisfit(Cat("the shape of ", NameOf(leaf), " is ", ShapeText(companion.shape()),
+                   ", but for ", because, " it must be ", ShapeText(wanted)));
 }
 
 void Layer::RefuseAsAmbiguous(std::string_view purpose) const {

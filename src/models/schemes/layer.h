@@ -14,6 +14,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ckptest/error.h"
 #include "ckptest/tensor.h"
 #include "models/config/settings.h"
 #include "models/decoding/decoded.h"
@@ -25,6 +26,15 @@ namespace ckptest::detail {
 // "mlp.up.qweight" is the stem "mlp.up." and the leaf "qweight".
 std::string_view LeafOf(std::string_view name);
 std::string_view StemOf(std::string_view name);
+
+// A refusal because the tensors contradict the settings or each other, and not because a scheme is
+// unknown.
+struct SchemeMisfit : ArtifactError {
+  SchemeMisfit(const std::optional<Path>& path, std::string why)
+      : ArtifactError(path ? Cat(PathText(*path), ": ", why) : why), cause(std::move(why)) {}
+
+  std::string cause;
+};
 
 class Layer {
  public:
@@ -86,6 +96,8 @@ class Layer {
 
   // These throw ArtifactError, which names the file, the tensor and the reason.
   [[noreturn]] void Refuse(std::string_view reason) const;
+  [[noreturn]] void RefuseMisfit(
+      std::string_view reason) const;  // As a SchemeMisfit, like the next.
   [[noreturn]] void RefuseShape(std::string_view leaf, const Tensor& companion, const Shape& wanted,
                                 std::string_view because) const;
   [[noreturn]] void RefuseAsAmbiguous(std::string_view purpose) const;

@@ -24,7 +24,7 @@ constexpr MlxMode kMlxModes[] = {
 MlxMode MlxModeOf(const Layer& layer) {
   Settings settings = layer.NeedSettings("mlx", "its bits and its group size");
   if (const nlohmann::json* own = settings.Find(layer.module())) {
-    if (*own == false) layer.Refuse("its configuration says that it is not quantised");
+    if (*own == false) layer.RefuseMisfit("its configuration says that it is not quantised");
     if (*own != true) settings = settings.Object(layer.module()).value();
   }
   const std::string name = settings.Text("mode").value_or("affine");
@@ -60,7 +60,7 @@ std::optional<Weight> ReadMlx(Layer& layer) {
   const MlxMode mode = MlxModeOf(layer);
   const auto bits = static_cast<int>(mode.bits);
   if (layer.shape().back() * 32 % bits != 0) {
-    layer.Refuse(Cat("its rows are not whole values of the configuration's ", bits, " bits"));
+    layer.RefuseMisfit(Cat("its rows are not whole values of the configuration's ", bits, " bits"));
   }
   const Shape shape = WithColumns(layer.shape(), layer.shape().back() * 32 / bits);
   const Shape grid = WholeGroupsOf(layer, shape, mode.group);

@@ -22,14 +22,15 @@ void RequireNvfp4Settings(const Layer& layer, const Shape& grid) {
       "modelopt", "its writer, for ModelOpt and ComfyUI order the bytes differently");
   const std::string algorithm = settings.Text("quant_algo").value_or("NVFP4");
   if (algorithm != "MIXED_PRECISION" && algorithm.find("NVFP4") == std::string::npos) {
-    layer.Refuse(Cat("it is stored as NVFP4, but its quant_algo is ", Quoted(algorithm)));
+    layer.RefuseMisfit(Cat("it is stored as NVFP4, but its quant_algo is ", Quoted(algorithm)));
   }
   const std::optional<ConfigGroup> group =
       algorithm == "MIXED_PRECISION" ? std::nullopt : ConfigGroupOf(layer, settings);
   for (const Settings* place : {&settings, group ? &group->weights : &settings}) {
     const std::int64_t size = place->Integer("group_size").value_or(kNvfp4Group);
     if (size != kNvfp4Group && algorithm != "MIXED_PRECISION") {
-      layer.Refuse(Cat("NVFP4 has groups of 16, but its configuration has a group_size of ", size));
+      layer.RefuseMisfit(
+          Cat("NVFP4 has groups of 16, but its configuration has a group_size of ", size));
     }
   }
 }

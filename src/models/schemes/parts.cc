@@ -57,7 +57,8 @@ std::int64_t GroupSizeIn(const Layer& layer, const Settings& settings, std::int6
 
 Shape WholeGroupsOf(const Layer& layer, const Shape& shape, std::int64_t group) {
   if (shape.back() % group == 0) return WithColumns(shape, shape.back() / group);
-  layer.Refuse(Cat("its rows of ", shape.back(), " values are not whole ", GroupsText(group)));
+  layer.RefuseMisfit(
+      Cat("its rows of ", shape.back(), " values are not whole ", GroupsText(group)));
 }
 
 Tensor NeedExponents(Layer& layer, std::string_view leaf, const Shape& shape) {
@@ -127,8 +128,9 @@ Weight ByteWideWeight(Layer& layer, std::string_view scale_leaf, std::optional<B
   if (!block || has_one_scale) {
     if (!FitsLeadingAxes(scales, shape)) {
       if (!layer.settings()) layer.RefuseAsAmbiguous("the size of its blocks");
-      layer.Refuse(Cat("the shape of ", layer.NameOf(scale_leaf), " is ", ShapeText(scales.shape()),
-                       ", and its configuration gives no block size"));
+      layer.RefuseMisfit(Cat("the shape of ", layer.NameOf(scale_leaf), " is ",
+                             ShapeText(scales.shape()),
+                             ", and its configuration gives no block size"));
     }
     return {ScaledByLeadingAxes(codes, shape, scales, zeros),
             ByteWideEncoding(layer.dtype(), false)};
