@@ -4,7 +4,6 @@
 #include <charconv>
 #include <istream>
 #include <nlohmann/json.hpp>
-#include <ranges>
 #include <streambuf>
 #include <utility>
 
@@ -13,6 +12,7 @@
 #include "models/config/config_files.h"
 #include "text/errors.h"
 #include "text/text.h"
+#include "text/word_list.h"
 
 namespace ckptest::detail {
 namespace {
@@ -134,8 +134,8 @@ std::vector<Token> TokensInLines(const std::filesystem::path& path) {
   std::vector<Token> tokens;
   std::string text = ReadTextFile(path);
   if (text.ends_with('\n')) text.pop_back();
-  for (const auto line : std::views::split(text, '\n')) {
-    tokens.push_back({std::ssize(tokens), {line.begin(), line.end()}});
+  for (const std::string_view line : WordsOf(text, '\n')) {
+    tokens.push_back({std::ssize(tokens), std::string(line)});
   }
   return tokens;
 }
@@ -185,7 +185,8 @@ Vocabulary ReadVocabulary(const std::filesystem::path& folder,
 
   // An added token takes the place of a plain one.
   std::ranges::stable_sort(tokens, {}, [](const Token& t) { return std::pair(t.id, !t.is_added); });
-  tokens.erase(std::ranges::unique(tokens, {}, &Token::id).begin(), tokens.end());
+  const auto have_one_id = [](const Token& a, const Token& b) { return a.id == b.id; };
+  tokens.erase(std::unique(tokens.begin(), tokens.end(), have_one_id), tokens.end());
   return vocabulary;
 }
 

@@ -36,7 +36,7 @@ MlxMode MlxModeOf(const Layer& layer) {
                          : mode.bits == usual.bits && mode.group == usual.group) {
       return mode;
     }
-    layer.Refuse(
+    layer.RefuseMisfit(
         Cat("MLX has no ", name, " mode with ", mode.bits, " bits in ", GroupsText(mode.group)));
   }
   layer.Refuse(Cat("MLX's mode ", Quoted(name), " is unknown"));

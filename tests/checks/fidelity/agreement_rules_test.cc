@@ -77,11 +77,11 @@ TEST_F(AgreementTest, NamesTheSettingThatDoesNotFit) {
   EXPECT_EQ(Fault(Llama(R"({"intermediate_size": 32, "num_hidden_layers": 2000000000})")),
             R"(which does not fit config.json
     num_hidden_layers = 2000000000, but layers 2 to 1999999999 are missing (model.layers.*)
-    model.layers.0.mlp.down_proj.weight is [16,24], which does not fit intermediate_size = 32; nor do 5 more)");
+    model.layers.0.mlp.down_proj.weight is [16,24], which does not fit intermediate_size = 32 (and 5 more tensors))");
   constexpr const char* kCases[][2] = {
       {R"({"num_hidden_layers": 1})", "layer 1 is there too"},
       {R"({"hidden_size": 32})", "does not fit hidden_size = 32"},
-      {R"({"num_key_value_heads": 2})", "k_proj.weight is [8,16], which does not fit num_key_v"},
+      {R"({"num_key_value_heads": 2})", "k_proj.weight is [8,16], which does not fit the 16 of"},
       {R"({"num_attention_heads": 3})", "hidden_size = 16 is not a multiple of num_attention_h"},
       {R"({"head_dim": 4})", "head_dim = 4"},
       {R"({"vocab_size": 3})", "is [4,16], which does not fit vocab_size = 3"},

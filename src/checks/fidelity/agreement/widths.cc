@@ -14,11 +14,18 @@ namespace {
 struct Lengths {
   std::set<double> allowed;  // In double, no product of settings overflows.
   std::string because;
+  bool is_computed = false;
+
+  std::string Text() const {
+    if (!is_computed || allowed.size() != 1) return because;
+    return Cat("the ", Figure(*allowed.begin(), 12), " of ", because);
+  }
 };
 
 Lengths Combine(const Lengths& left, const Lengths& right, char operation) {
   constexpr std::size_t kMostLengths = 4096;
-  Lengths result = {{}, Cat(left.because, operation == '*' ? " times " : ", plus ", right.because)};
+  Lengths result = {
+      {}, Cat(left.because, operation == '*' ? " times " : ", plus ", right.because), true};
   if (left.allowed.size() * right.allowed.size() > kMostLengths) return result;
   for (const double a : left.allowed) {
     for (const double b : right.allowed) result.allowed.insert(operation == '*' ? a * b : a + b);
@@ -33,7 +40,7 @@ Lengths Either(Lengths first, const Lengths& second) {
 }
 
 Lengths Twice(const Lengths& lengths) {
-  return {Combine(lengths, lengths, '+').allowed, "twice " + lengths.because};
+  return {Combine(lengths, lengths, '+').allowed, "twice " + lengths.because, true};
 }
 
 class WidthAuditor {
@@ -60,7 +67,8 @@ class WidthAuditor {
           tower_.is_familiar,
           Cat(NameText(tensors[0]->name), " is ", ShapeText(tensors[0]->shape),
               ", which does not fit ", because,
-              tensors.size() > 1 ? Cat("; nor do ", Count(tensors.size() - 1), " more") : ""));
+              tensors.size() > 1 ? Cat(" (and ", Count(tensors.size() - 1, "more tensor"), ")")
+                                 : ""));
     }
     if (fitted_ > 0) audit_.checked.push_back(Cat(Count(fitted_, "shape"), " in them"));
   }
@@ -130,7 +138,7 @@ class WidthAuditor {
         {Axis::kValues, values},
         {Axis::kQueriesKeysValues,
          {Combine(queries, Combine(keys, values, '+'), '+').allowed,
-          Cat(heads.because, ", ", kv_heads.because, " and ", head.because)}},
+          Cat(heads.because, ", ", kv_heads.because, " and ", head.because), true}},
         {Axis::kAttended, Combine(heads, value, '*')},
         {Axis::kHeadNorm, Either(head, Either(queries, keys))},
         {Axis::kQueryRank, Setting("query_rank")},
@@ -180,7 +188,7 @@ class WidthAuditor {
       if (Allows(*wanted[axis], shape[axis])) continue;
       if (wrong == nullptr || wanted[axis] == &axes_[Axis::kWidth]) wrong = wanted[axis];
     }
-    if (wrong != nullptr) misfits_[wrong->because].push_back(&tensor);
+    if (wrong != nullptr) misfits_[wrong->Text()].push_back(&tensor);
   }
 
   const Tower& tower_;
