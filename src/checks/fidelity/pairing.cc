@@ -223,10 +223,15 @@ bool Pairing::IsIgnored(const std::string& name) const {
   return std::ranges::any_of(ignore_, [&](const auto& glob) { return GlobMatches(glob, name); });
 }
 
+const std::vector<Counterpart>& Pairing::At(const PassEntry& entry) {
+  if (planned_entry_ != entry.index()) planned_ = CounterpartsAt(entry.index());
+  planned_entry_ = entry.index();
+  return planned_;
+}
+
 // Dequantising renames some tensors. Each is planned at the first stored name that is not before
 // its.
-const std::vector<Counterpart>& Pairing::At(const PassEntry& entry) {
-  if (std::exchange(planned_entry_, entry.index()) == entry.index()) return planned_;
+std::vector<Counterpart> Pairing::CounterpartsAt(std::size_t entry_index) const {
   const std::vector<CheckpointEntry>& given = DataOf(given_subject_).entries;
   const std::vector<CheckpointEntry>& entries = DataOf(subject_).entries;
   const auto planned_before = [&](std::size_t index) -> std::size_t {
@@ -234,8 +239,8 @@ const std::vector<Counterpart>& Pairing::At(const PassEntry& entry) {
     return std::ranges::upper_bound(entries, given[index - 1].name, {}, &CheckpointEntry::name) -
            entries.begin();
   };
-  planned_.clear();
-  for (std::size_t i = planned_before(entry.index()); i < planned_before(entry.index() + 1); ++i) {
+  std::vector<Counterpart> pairs;
+  for (std::size_t i = planned_before(entry_index); i < planned_before(entry_index + 1); ++i) {
     for (const Conversion& conversion : ConversionsAt(i)) {
       std::vector<const CheckpointEntry*> sources;
       for (const NamedTensor& target : conversion.restored) {
@@ -243,11 +248,11 @@ const std::vector<Counterpart>& Pairing::At(const PassEntry& entry) {
         if (source != source_of_.end()) sources.push_back(&source->second);
       }
       if (!sources.empty() && sources.size() == conversion.restored.size()) {
-        AddCounterparts(conversion, sources, planned_);
+        AddCounterparts(conversion, sources, pairs);
       }
     }
   }
-  return planned_;
+  return pairs;
 }
 
 std::size_t Pairing::unpaired() const {

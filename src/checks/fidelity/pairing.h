@@ -43,6 +43,9 @@ class Pairing {
   // The pairs to plan at this entry of the subject. They last until the next call with another.
   const std::vector<Counterpart>& At(const PassEntry& entry);
 
+  // The same, made afresh, for a second look after the pass.
+  std::vector<Counterpart> CounterpartsAt(std::size_t entry_index) const;
+
   // What has no counterpart and no excuse. Any of these is a failure.
   const PairedNames& names() const { return names_; }
   const std::vector<Finding>& misshapen() const { return misshapen_; }

@@ -1,20 +1,19 @@
 #include "checks/fidelity/rounding/check.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <memory>
 #include <optional>
 #include <set>
 #include <utility>
 
-#include "checks/comparison/check.h"
 #include "checks/comparison/pair_text.h"
 #include "checks/fidelity/float_rounding.h"
 #include "checks/fidelity/pairing.h"
 #include "checks/fidelity/rounding/calibration.h"
 #include "checks/fidelity/rounding/rule.h"
 #include "checks/fidelity/rounding/tally.h"
+#include "checks/fidelity/wording.h"
 #include "dtypes/type_text.h"
 #include "tensor/data.h"
 #include "text/errors.h"
@@ -23,11 +22,6 @@
 
 namespace ckptest::detail {
 namespace {
-
-// "Q4_K[576,1536]", "mlx-4[576,1536]"
-std::string EncodedTypeText(const Tensor& tensor) {
-  return tensor.encoding() + ShapeText(tensor.shape());
-}
 
 [[noreturn]] void RefuseToTell(const std::string& why) {
   ThrowUsageError([why](Voice voice) {
@@ -164,16 +158,9 @@ class RoundingInspection final : public Inspection {
 }  // namespace
 
 Check RoundingCheck(const Checkpoint& source, double slack, std::vector<std::string> ignore) {
-  if (!std::isfinite(slack) || slack <= 0) {
-    ThrowUsageError([slack](Voice voice) {
-      return Cat(Say(voice, "slack", "--slack"), " must be a positive number, not ", Figure(slack));
-    });
-  }
-  std::string what = "rounded from " + ReferenceText(source);
-  if (slack != 1) what += Cat(", with a slack of ", Exact(slack));
-  if (!ignore.empty()) what += Cat(", ignoring ", Escape(Join(ignore, ", ")));
-  return {"IsRoundedFrom", "is " + what, "is not " + what,
-          Starting<RoundingInspection>(source, slack, std::move(ignore))};
+  Check check = FidelityWords("IsRoundedFrom", "rounded from", source, slack, ignore);
+  check.start = Starting<RoundingInspection>(source, slack, std::move(ignore));
+  return check;
 }
 
 }  // namespace ckptest::detail

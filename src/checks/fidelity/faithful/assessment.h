@@ -1,0 +1,38 @@
+// Whether one tensor is within the error of its own encoding.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "checks/fidelity/faithful/noise_tally.h"
+#include "checks/fidelity/pairing.h"
+#include "measure/pair_sums.h"
+#include "tensor/scan.h"
+
+namespace ckptest::detail {
+
+struct Assessment {
+  // Of the whole tensor. For a plain float, the bound is the most that its rounding can give.
+  Deviation deviation;
+  double cos = 1;
+  // Why it fails, on one line. Empty if it holds.
+  std::string offence = {};
+  double severity = 0;
+  std::optional<PairSums> sums = {};  // Of one that fails, unless it was judged transposed.
+
+  bool holds() const { return offence.empty(); }
+};
+
+struct Leeway {
+  double slack = 1;     // As in FidelityOptions.
+  double rescaled = 0;  // The relerr of factors by which the source has been multiplied, if any.
+};
+
+void PlanAssessment(const Counterpart& pair, const Leeway& leeway, Jobs& jobs,
+                    std::function<void(Assessment)> finish);
+
+// The same in a pass of its own.
+Assessment Assess(const Counterpart& pair, const Leeway& leeway);
+
+}  // namespace ckptest::detail

@@ -1,0 +1,29 @@
+#include "checks/fidelity/wording.h"
+
+#include <cmath>
+#include <utility>
+
+#include "checks/comparison/check.h"
+#include "text/errors.h"
+#include "text/text.h"
+
+namespace ckptest::detail {
+
+Check FidelityWords(std::string name, std::string_view relation, const Checkpoint& source,
+                    double slack, const std::vector<std::string>& ignore) {
+  if (!std::isfinite(slack) || slack <= 0) {
+    ThrowUsageError([slack](Voice voice) {
+      return Cat(Say(voice, "slack", "--slack"), " must be a positive number, not ", Figure(slack));
+    });
+  }
+  std::string what = Cat(relation, ' ', ReferenceText(source));
+  if (slack != 1) what += Cat(", with a slack of ", Exact(slack));
+  if (!ignore.empty()) what += Cat(", ignoring ", Escape(Join(ignore, ", ")));
+  return {std::move(name), "is " + what, "is not " + what};
+}
+
+std::string EncodedTypeText(const Tensor& tensor) {
+  return tensor.encoding() + ShapeText(tensor.shape());
+}
+
+}  // namespace ckptest::detail
