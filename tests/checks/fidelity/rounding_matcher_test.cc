@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <string>
@@ -20,6 +21,7 @@ using ::testing::AllOf;
 using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 using ::testing::Not;
+using ::testing::StartsWith;
 
 Checkpoint RoundingData(const Path& name) { return Checkpoint::Open(DataPath("rounding") / name); }
 
@@ -35,9 +37,18 @@ Tensor QuantisedAs(const std::string& name) {
 
 Checkpoint Weight(const Tensor& tensor) { return Checkpoint({{"w", tensor}}); }
 
-// For weights of about 0.02.
+// Each value moves in proportion to itself.
 Tensor MovedBy(double relerr, const Tensor& tensor) {
-  return (tensor + Gaussian(tensor.shape(), 7, DType::kF32, 0.02 * relerr)).Cast(DType::kBF16);
+  std::vector<double> values = Values(Gaussian(tensor.shape(), 7, DType::kF32, relerr));
+  std::ranges::transform(Values(tensor), values, values.begin(),
+                         [](double value, double noise) { return value * (1 + noise); });
+  return Tensor(tensor.shape(), values).Cast(DType::kBF16).InMemory();
+}
+
+Checkpoint WithMatricesMoved(double relerr, const Checkpoint& source) {
+  return source.MapTensors([relerr](const std::string&, const Tensor& tensor) {
+    return tensor.shape().size() >= 2 ? MovedBy(relerr, tensor) : tensor;
+  });
 }
 
 Checkpoint TunedSource(double relerr) {
@@ -56,16 +67,16 @@ auto Judging(const Checkpoint& subject, const Checkpoint& source) {
 
 TEST(IsRoundedFrom, TellsEachGgmlTypesSourceFromOneNearIt) {
   const Tensor source = SourceOfBlocks();
-  const Checkpoint near = Weight(MovedBy(0.01, source).InMemory());
-  const Checkpoint farther = Weight(MovedBy(0.04, source).InMemory());
+  const Checkpoint near = Weight(MovedBy(0.01, source));
+  const Checkpoint farther = Weight(MovedBy(0.04, source));
   for (const std::string& name : RoundingData("blocks.safetensors").names()) {
     if (name == "source") continue;
     SCOPED_TRACE(name);
     const Checkpoint subject = Weight(QuantisedAs(name));
     EXPECT_THAT(subject, IsRoundedFrom(Weight(source)));
-    // Where only the order counts, 4,096 values are too few for 1%.
-    const bool is_refitted = name[0] == 'Q' && name[1] != '8' && name[3] != 'K';
-    EXPECT_THAT(Rejection(subject, IsRoundedFrom(is_refitted ? farther : near)),
+    // With four levels, or where only the order counts, 4,096 values are too few for 1%.
+    const bool is_coarse = name == "Q2_K" || (name[0] == 'Q' && name[1] != '8' && name[3] != 'K');
+    EXPECT_THAT(Rejection(subject, IsRoundedFrom(is_coarse ? farther : near)),
                 HasSubstr("off the nearest level"));
   }
 }
@@ -85,11 +96,23 @@ TEST(IsRoundedFrom, SeesThroughTheConverter) {
     const Checkpoint gguf = Checkpoint::Open(folder / "Q8_0.gguf");
     const Checkpoint source = Checkpoint::Open(folder / "model.safetensors");
     EXPECT_THAT(gguf, IsRoundedFrom(source)) << architecture;
-    const Checkpoint tuned = source.MapTensors([](const std::string&, const Tensor& tensor) {
-      return tensor.shape().size() == 2 ? MovedBy(0.02, tensor) : tensor;
-    });
-    EXPECT_THAT(gguf, Not(IsRoundedFrom(tuned))) << architecture;
+    EXPECT_THAT(gguf, Not(IsRoundedFrom(WithMatricesMoved(0.02, source)))) << architecture;
   }
+}
+
+TEST(IsRoundedFrom, TellsWeightsThatAreStoredTransposed) {
+  const Checkpoint source = Checkpoint::Open(DataPath("onnx/source.safetensors"));
+  for (const char* file : {"dynamic_u8", "dynamic_channels", "qdq_blocks", "nbits"}) {
+    const Checkpoint onnx = Checkpoint::Open(DataPath("onnx") / (file + std::string(".onnx")));
+    EXPECT_THAT(onnx, IsRoundedFrom(source)) << file;
+    EXPECT_THAT(Rejection(onnx, IsRoundedFrom(WithMatricesMoved(0.1, source))),
+                HasSubstr("off the nearest"))
+        << file;
+  }
+  const Checkpoint experts = Checkpoint::Open(DataPath("schemes/gpt-oss"));
+  const Checkpoint values = Checkpoint::Open(DataPath("schemes/expected/gpt-oss.safetensors"));
+  EXPECT_THAT(experts, IsRoundedFrom(values));
+  EXPECT_THAT(experts, Not(IsRoundedFrom(WithMatricesMoved(0.2, values))));
 }
 
 TEST(IsRoundedFrom, ForgivesARoundingOfTheSourceOnTheWay) {
@@ -128,7 +151,16 @@ TEST(IsRoundedFrom, ExplainsAFailure) {
       {{"a", QuantisedAs("Q4_K")}, {"b", QuantisedAs("Q4_0.imatrix")}, {"c", QuantisedAs("Q6_K")}});
   const Checkpoint tuned(
       {{"a", MovedBy(0.01, source)}, {"b", MovedBy(0.04, source)}, {"c", source}});
-  EXPECT_EQ(Rejection(subject, IsRoundedFrom(tuned)), "");
+  EXPECT_THAT(
+      Rejection(subject, IsRoundedFrom(tuned)),
+      AllOf(StartsWith("where 2 of 3 tensors fail\n"),
+            ContainsRegex(R"(a  Q4_K\[16,256\] has 0\.[0-9]+% of its values off the nearest level )"
+                          R"(\(limit 0\.001%\); at \[[0-9]+,[0-9]+\]: -?0\.[0-9]+ vs -?0\.[0-9]+)"),
+            HasSubstr("off the nearest level for any scale (limit 0.001%)"),
+            HasSubstr("likely cause: other weights were quantised")));
+  const Checkpoint unrelated = Weight(Gaussian({16, 256}, 3));
+  EXPECT_THAT(Rejection(Weight(QuantisedAs("Q4_K")), IsRoundedFrom(unrelated)),
+              Not(HasSubstr("likely cause")));
 }
 
 TEST(IsRoundedFrom, SaysWhatCouldNotBeTold) {
@@ -137,7 +169,8 @@ TEST(IsRoundedFrom, SaysWhatCouldNotBeTold) {
   const Checkpoint both({{"a", source}, {"b", source}});
   EXPECT_EQ(
       Rejection(Checkpoint({{"a", QuantisedAs("Q4_K")}, {"b", lattice}}), Not(IsRoundedFrom(both))),
-      "");
+      "which is rounded from the source in 1 quantised tensor and 0 plain ones\n"
+      "    1 tensor could not be told: IQ2_XS (1)");
   // That the plain tensors are the source's says nothing of the quantised ones.
   EXPECT_THAT(Judging(Checkpoint({{"a", source}, {"b", lattice}}), both),
               ThrowsWith<UsageError>("cannot tell", "IQ2_XS", "IsFaithfulTo"));

@@ -110,6 +110,17 @@ TEST(RoundingTally, CountsWhatASearchFindsOnEveryTarget) {
   }
 }
 
+TEST(RoundingTally, CloseValuesOfAMergeHaveNoOrder) {
+  std::vector<float> stored(2 + detail::kKernelSlack), source = stored;
+  std::tie(stored[0], stored[1], source[0], source[1]) = std::tuple(8.0F, 9.0F, 8.75F, 8.7F);
+  const float none = 0, one = 1;
+  const detail::GridRun run = {
+      stored.data(), source.data(), 2, {{&none, 0}, {&one, 0}, {&none, 0}, 2, 0}};
+  const Levels levels = Levels::Integers(0, 15);
+  EXPECT_EQ(FindMisses(levels, kStepMargin, run).out_of_order, 1);
+  EXPECT_EQ(FindMisses(levels, {0.01F, 0, 0, 0.01F}, run).out_of_order, 0);
+}
+
 // Random bytes reach every code and every field of the scales.
 TEST(RoundingTally, EachDecodedValueLiesOnItsTypesGrid) {
   int types = 0;
@@ -150,8 +161,8 @@ TEST(RoundingTally, FindsOneMissFarIntoATensor) {
 TEST(RoundingTally, KnowsTheGridOfEachScheme) {
   for (const char* scheme :
        {"bnb-fp4-nested", "bnb-int8", "bnb-nf4", "comfy-e5m2", "compressed-int5", "compressed-int8",
-        "compressed-old-int3", "fp8-blocks", "fp8-experts", "gpt-oss", "mlx-3", "mlx-4-experts",
-        "mlx-mxfp8", "modelopt-nvfp4"}) {
+        "compressed-old-int3", "fp8-blocks", "fp8-experts", "mlx-3", "mlx-4-experts", "mlx-mxfp8",
+        "modelopt-nvfp4"}) {
     SCOPED_TRACE(scheme);
     const Checkpoint model = Dequantized(Checkpoint::Open(DataPath("schemes") / scheme));
     const std::string name = model.names().back();

@@ -44,12 +44,12 @@ std::optional<std::string> CalibrationInSettings(const Settings& settings) {
   }
   if (const nlohmann::json* rotations = settings.Find("transform_config");
       rotations != nullptr && !rotations->empty()) {
-    return "the configuration has a transform_config, which rotates the weights";
+    return "the configuration has the transform_config of a rotation";
   }
   for (const Settings& group : settings.ObjectsIn("config_groups")) {
     const std::optional<Settings> weights = group.Object("weights");
     const nlohmann::json* order = weights ? weights->Find("actorder") : nullptr;
-    if (order != nullptr && *order != false) return "the configuration has GPTQ's actorder";
+    if (order != nullptr && *order != false) return "the configuration has the actorder of GPTQ";
   }
   return std::nullopt;
 }

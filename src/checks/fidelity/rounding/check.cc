@@ -1,6 +1,5 @@
 #include "checks/fidelity/rounding/check.h"
 
-#include <algorithm>
 #include <cmath>
 #include <map>
 #include <memory>
@@ -16,6 +15,7 @@
 #include "checks/fidelity/rounding/rule.h"
 #include "checks/fidelity/rounding/tally.h"
 #include "dtypes/type_text.h"
+#include "models/decoding/decoded.h"
 #include "tensor/data.h"
 #include "text/errors.h"
 #include "text/findings.h"
@@ -27,6 +27,16 @@ namespace {
 // "Q4_K[576,1536]", "mlx-4[576,1536]"
 std::string EncodedTypeText(const Tensor& tensor) {
   return tensor.encoding() + ShapeText(tensor.shape());
+}
+
+// gpt-oss's experts and many of ONNX's weights are the transposes of what was quantised.
+Counterpart AsQuantised(Counterpart pair) {
+  if (DataOf(pair.subject).layout && pair.subject.shape().size() >= 2 &&
+      DecodingOf(pair.subject.Transposed()) != nullptr) {
+    pair.subject = pair.subject.Transposed();
+    pair.source = pair.source.Transposed();
+  }
+  return pair;
 }
 
 [[noreturn]] void RefuseToTell(const std::string& why) {
@@ -50,7 +60,7 @@ class RoundingInspection final : public Inspection {
   void Plan(const PassEntry& entry, Jobs& jobs) override {
     for (const Counterpart& pair : pairing_->At(entry)) {
       if (pair.subject.size() == 0) continue;
-      IsPlain(pair.subject) ? PlanPlain(pair, jobs) : PlanQuantised(pair, jobs);
+      IsPlain(pair.subject) ? PlanPlain(pair, jobs) : PlanQuantised(AsQuantised(pair), jobs);
     }
   }
 
@@ -63,14 +73,12 @@ class RoundingInspection final : public Inspection {
     if (quantised_ + plain_ == 0) {
       throw UsageError("IsRoundedFrom has nothing to check: every tensor is empty or ignored");
     }
-    std::string text =
-        Cat("all ", Count(quantised_ + plain_, "tensor"), untold_ > 0 ? " that can be told" : "",
-            " are rounded from the source (", Count(quantised_), " quantised, ", Count(plain_),
-            " plain)", UntoldLine());
+    std::string text = Cat("is rounded from the source in ", Count(quantised_, "quantised tensor"),
+                           " and ", Count(plain_, "plain one"), UntoldLine());
     if (const std::vector<std::string> forgiven = pairing_->Forgiven(); !forgiven.empty()) {
       text += Line("forgiven: " + Join(forgiven, "; "));
     }
-    return Holds(Where(text));
+    return Holds(Which(text));
   }
 
  private:
@@ -96,7 +104,7 @@ class RoundingInspection final : public Inspection {
       const std::optional<RoundingBreach> breach = BreachOf(*rule, tally);
       if (is_dequantised) signs_.AddDequantised(tally, !breach);
       if (!breach) return;
-      has_other_weights_ = true;
+      has_other_weights_ = has_other_weights_ || breach->suggests_other_weights;
       Fail(pair, breach->share, "has " + breach->text);
     };
     if (rule && PlanRoundingTally(pair.subject, pair.source, rule->margin, jobs, judge)) {
@@ -112,7 +120,7 @@ class RoundingInspection final : public Inspection {
     const std::optional<Origin>& origin = DataOf(weight).origin;
     if (!asked_.emplace(origin ? origin->artifact : nullptr, weight.encoding()).second) return;
     if (const std::optional<std::string> stated = StatedCalibration(weight)) {
-      RefuseToTell(Cat("the quantiser did not just round the weights, since ", *stated));
+      RefuseToTell(Cat(*stated, ", a method that changes the weights before it rounds them"));
     }
   }
 
@@ -137,11 +145,11 @@ class RoundingInspection final : public Inspection {
     const PairedNames& names = pairing_->names();
     const std::size_t unnamed = names.missing.size() + names.unexpected.size();
     const std::size_t total = quantised_ + plain_ + untold_ + pairing_->unpaired();
-    const std::string cause =
-        has_other_weights_ ? Line(
-                                 "so other weights than the source's were quantised, such as its "
-                                 "base or its fine-tune, or the result was changed afterwards")
-                           : "";
+    const std::string cause = has_other_weights_
+                                  ? Line(
+                                        "likely cause: other weights were quantised, such as the "
+                                        "source's base or fine-tune")
+                                  : "";
     return Violated([headline = FailureHeadline(findings_.size() + unnamed, total), names,
                      findings = findings_, ending = cause + UntoldLine()](Voice voice) {
       return Cat(Where(voice), headline, ListMissingAndUnexpected(names, voice),

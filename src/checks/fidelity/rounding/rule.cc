@@ -4,6 +4,7 @@
 #include <cmath>
 #include <string_view>
 
+#include "dtypes/block_grids.h"
 #include "dtypes/dtype_table.h"
 #include "dtypes/type_text.h"
 #include "models/decoding/decoded.h"
@@ -63,11 +64,6 @@ constexpr EncodingLimits kEncodingLimits[] = {
 };
 // clang-format on
 
-bool HasF16Scales(const Tensor& subject) {
-  const Decoding* decoding = DecodingOf(subject);
-  return decoding != nullptr && decoding->scales && decoding->scales->dtype() == DType::kF16;
-}
-
 // Four standard deviations above the limit, for misses that come about four to a block.
 bool IsOverLimit(std::int64_t count, double limit, std::int64_t values) {
   const double expected = limit * static_cast<double>(values);
@@ -81,29 +77,35 @@ std::optional<RoundingRule> RoundingRuleOf(const Counterpart& pair, double slack
   const auto* limits = std::ranges::find_if(
       kEncodingLimits, [&](const EncodingLimits& row) { return encoding.starts_with(row.prefix); });
   if (limits == std::end(kEncodingLimits)) return std::nullopt;
+  const Decoding* decoding = DecodingOf(pair.subject);
+  const bool has_f16_scales =
+      decoding && decoding->scales && decoding->scales->dtype() == DType::kF16;
+  // Where each column has its own scale, as in ONNX, no order could make up for a wide limit.
+  const bool has_order = !decoding || decoding->block.columns >= BlockGrid::kLeastGroup;
   // Any other source may have been loaded as BF16, or converted to it, first.
   const float on_the_way = pair.source.dtype() == DType::kBF16 ? 0 : kByBF16;
   // PEFT may add in half precision, and then lands on a neighbour of our own merge's value.
   const float of_merge = pair.unmerged ? 2 * kByBF16 : 0;
-  const Margin margin = {
-      .of_step = kShareOfStep * static_cast<float>(slack),
-      .of_value = limits->of_value + on_the_way + of_merge,
-      .scale_error = HasF16Scales(pair.subject) ? kBySubnormalF16 : limits->scale_error,
-      .of_order = 2 * of_merge};
-  return RoundingRule{margin, slack * limits->misrounded, slack * kNextToNone,
-                      slack * limits->flattened};
+  const Margin margin = {.of_step = kShareOfStep * static_cast<float>(slack),
+                         .of_value = limits->of_value + on_the_way + of_merge,
+                         .scale_error = has_f16_scales ? kBySubnormalF16 : limits->scale_error,
+                         .of_order = 2 * of_merge};
+  return RoundingRule{margin, slack * (has_order ? limits->misrounded : kNextToNone),
+                      slack * kNextToNone, slack * limits->flattened};
 }
 
 std::optional<RoundingBreach> BreachOf(const RoundingRule& rule, const RoundingTally& tally) {
   const std::int64_t values = ElementCount(tally.shape).value();
+  const Misses& misses = tally.misses;
+  const bool is_near = misses.out_of_order > 0 && 2 * misses.misrounded < values &&
+                       2 * misses.out_of_order < misses.misrounded;
   const auto breach = [&](std::int64_t count, std::string_view what, double limit,
                           std::string_view more = "") {
     const double share = static_cast<double>(count) / static_cast<double>(values);
     return RoundingBreach{Cat(Figure(100 * share), "% of its values ", what, " (limit ",
                               Figure(100 * limit), "%)", more),
-                          share};
+                          share, is_near};
   };
-  const Misses& misses = tally.misses;
   if (IsOverLimit(misses.flattened, rule.flattened, values)) {
     return breach(misses.flattened, "lost to a scale of zero", rule.flattened);
   }

@@ -25,6 +25,9 @@ std::optional<RoundingRule> RoundingRuleOf(const Counterpart& pair, double slack
 struct RoundingBreach {
   std::string text;  // "1.06% of its values off the nearest level (limit 0.001%), ..."
   double share;
+  // Most values are right, and a few of the misses are out of order. After a wrong scale none is,
+  // and after damage most are.
+  bool suggests_other_weights;
 };
 
 // Nothing if the tally is within the rule.

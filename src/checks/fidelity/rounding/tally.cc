@@ -5,13 +5,14 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "dtypes/block_grids.h"
 #include "dtypes/dtype_table.h"
 #include "models/decoding/decoded.h"
 #include "models/decoding/rescalings.h"
-#include "tensor/data.h"
 
 namespace ckptest::detail {
 namespace {
@@ -124,8 +125,9 @@ class RoundingAccumulator {
   RoundingTally tally_;
 };
 
-std::optional<Levels> LevelsOfCodes(const Codes& codes) {
-  const int count = 1 << codes.bits;
+std::optional<Levels> LevelsOfCodes(const Codes& codes, const std::string& encoding) {
+  // ONNX's narrow integers are listed one to a byte.
+  const int count = encoding == "int4" ? 16 : encoding == "int2" ? 4 : 1 << codes.bits;
   if (codes.codebook) {
     return Levels::Table({FloatWindow(*codes.codebook).At(0, count), std::size_t{1} << codes.bits});
   }
@@ -138,7 +140,7 @@ std::optional<Levels> LevelsOfCodes(const Codes& codes) {
 std::optional<BlockGrid> GridOfSubject(const Tensor& subject) {
   const Decoding* decoding = DecodingOf(subject);
   if (decoding == nullptr) return BlockGridOf(subject.dtype());
-  std::optional<Levels> levels = LevelsOfCodes(decoding->codes);
+  std::optional<Levels> levels = LevelsOfCodes(decoding->codes, subject.encoding());
   if (!levels) return std::nullopt;
   return BlockGrid{std::move(*levels), 0, nullptr};
 }
@@ -159,11 +161,6 @@ void RoundingTally::Merge(const RoundingTally& later) {
 
 bool PlanRoundingTally(const Tensor& subject, const Tensor& source, const Margin& margin,
                        Jobs& jobs, const std::function<void(const RoundingTally&)>& finish) {
-  // gpt-oss's experts are the transposes of what is stored.
-  if (DataOf(subject).layout && subject.shape().size() >= 2 && subject.dtype() == DType::kF32 &&
-      DecodingOf(subject.Transposed()) != nullptr) {
-    return PlanRoundingTally(subject.Transposed(), source.Transposed(), margin, jobs, finish);
-  }
   std::optional<BlockGrid> grid = GridOfSubject(subject);
   if (!grid) return false;
   jobs.Add({subject, source}, RoundingAccumulator(subject, source, margin, std::move(*grid)),
