@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "formats/diffusers/pipeline.h"
 #include "formats/json_text.h"
 #include "formats/limits.h"
 #include "io/store.h"
@@ -13,6 +14,10 @@ namespace ckptest::detail {
 
 std::filesystem::path ConfigFolderOf(const Artifact& artifact) {
   return IsFolder(artifact.path) ? artifact.path : artifact.path.parent_path();
+}
+
+std::filesystem::path ConfigFolderOf(const Artifact& artifact, const Tensor& tensor) {
+  return ConfigFolderOf(artifact) / ComponentOf(DataOf(tensor));
 }
 
 std::filesystem::path ModelFolderOf(const Artifact& artifact) {

@@ -17,7 +17,10 @@ namespace ckptest::detail {
 // Hugging Face's cache, they lead away from the configuration.
 std::filesystem::path ConfigFolderOf(const Artifact& artifact);
 
-// The same, but for a file in an "onnx" folder with no config.json, the folder above it. That is
+// The same for one of its tensors, which in a pipeline is the folder of the tensor's component.
+std::filesystem::path ConfigFolderOf(const Artifact& artifact, const Tensor& tensor);
+
+// ConfigFolderOf, but for a file in an "onnx" folder with no config.json, the one above. That is
 // where exported models are published with their configuration and their tokenizer.
 std::filesystem::path ModelFolderOf(const Artifact& artifact);
 

@@ -5,7 +5,9 @@
 
 #include "checks/fidelity/agreement/rules.h"
 #include "ckptest/layout.h"
+#include "formats/diffusers/pipeline.h"
 #include "formats/gguf/gguf.h"
+#include "formats/onnx/onnx.h"
 #include "io/read_watch.h"
 #include "io/store.h"
 #include "models/config/config_files.h"
@@ -120,12 +122,12 @@ Agreement AuditFolder(const Artifact& artifact, const Checkpoint& view) {
   if (AnyNameHas(artifact, "exp_avg momentum_buffer")) {
     return NothingToAgreeWith("it holds an optimizer's state");
   }
-  if (IsFolder(artifact.path) && !IsAbsent(folder / "model_index.json")) {
+  if (artifact.format == kPipelineFormat) {
     return NothingToAgreeWith("it is a pipeline, whose parts have a config each");
   }
   const std::string file =
       artifact.files.empty() ? "" : artifact.files[0]->path().filename().string();
-  if (file.ends_with(".onnx"))
+  if (artifact.format == kOnnxFormat)
     return NothingToAgreeWith("an ONNX export need not keep every weight");
   if (!IsAbsent(folder / kAdapterConfigName) &&
       (file.starts_with("adapter_model") || AnyNameHas(artifact, "lora_"))) {
