@@ -61,7 +61,7 @@ std::vector<Check> SoundnessChecks() { return {IntactCheck(), HealthCheck(), Agr
 
 // They are in the file, and so part of its health, although the view has no name for them.
 void AddHealthOfTables(const Checkpoint& tables, std::vector<CheckResult>& results) {
-  const CheckResult theirs = RunChecks({HealthCheck()}, tables)[0];
+  const CheckResult theirs = RunChecks({HealthCheck()}, tables).results[0];
   CheckResult& health = *std::ranges::find(results, theirs.name, &CheckResult::name);
   if (theirs.outcome == Outcome::kHolds) return;
   const std::string text = "among the tables that the converter computed, " + theirs.message;

@@ -16,15 +16,15 @@ std::filesystem::path ConfigFolderOf(const Artifact& artifact) {
   return IsFolder(artifact.path) ? artifact.path : artifact.path.parent_path();
 }
 
+std::filesystem::path ConfigFolderOf(const Artifact& artifact, const Tensor& tensor) {
+  return ConfigFolderOf(artifact) / ComponentOf(DataOf(tensor));
+}
+
 std::filesystem::path ModelFolderOf(const Artifact& artifact) {
   std::filesystem::path folder = ConfigFolderOf(artifact);
   if (!folder.has_filename()) folder = folder.parent_path();  // It ends in a slash.
   const bool is_export = folder.filename() == "onnx" && IsAbsent(folder / "config.json");
   return is_export ? folder.parent_path() : folder;
-}
-
-std::filesystem::path ConfigFolderOf(const Artifact& artifact, const Tensor& tensor) {
-  return ConfigFolderOf(artifact) / ComponentOf(DataOf(tensor));
 }
 
 Settings ReadSettings(const std::filesystem::path& file) { return {ReadJsonFile(file), file}; }
