@@ -21,6 +21,10 @@ namespace {
 constexpr double kAllowanceOfTokenRow = 1.25;
 constexpr double kAllowanceOfOtherRow = 4;
 
+constexpr double kNegligibleInTokenRow = 0.01;  // Of the error that an average row may have.
+constexpr double kLargestSparedRelerr = 6;
+constexpr std::int64_t kRowsForEachSpared = 128;
+
 // Rounding is not biased much. A common factor further from 1 than this share of the bound is a
 // wrong scale, even if the error as a whole is within the bound.
 constexpr double kBiasOfBound = 0.35;
@@ -79,7 +83,22 @@ Assessment OfPlain(const Counterpart& pair, const FloatRounding& done) {
   return result;
 }
 
-Assessment OfQuantised(const Tensor& subject, const NoiseTally& done, bool is_transposed) {
+// A row of tiny values can vanish beside the scale of the whole, and be no loss.
+PartFailures RowsThatMatter(const NoiseTally& done) {
+  const PartFailures& rows = done.rows();
+  if (rows.count == 0) return rows;
+  const double share =
+      done.plan().row_allowance == kAllowanceOfTokenRow ? kNegligibleInTokenRow : 1;
+  const double noise_of_row = std::pow(share * done.whole().bound, 2) *
+                              static_cast<double>(done.sums().reference_squares / rows.parts);
+  const bool are_spared = rows.count <= rows.parts / kRowsForEachSpared &&
+                          rows.worst_deviation.relerr < done.plan().spared_relerr;
+  return are_spared || rows.largest_error < noise_of_row ? PartFailures() : rows;
+}
+
+Assessment OfQuantised(const Tensor& subject, const NoiseTally& done) {
+  const NoisePlan& plan = done.plan();
+  const bool is_transposed = plan.noise.is_transposed;
   const PairSums& sums = done.sums();
   const Deviation whole = done.whole();
   Assessment result = {whole, sums.distance().cos};
@@ -87,7 +106,11 @@ Assessment OfQuantised(const Tensor& subject, const NoiseTally& done, bool is_tr
       sums.reference_squares == 0 ? 1 : static_cast<double>(sums.dot / sums.reference_squares);
   const double bias = whole.bound * (kBiasOfBound + whole.bound / 2 +
                                      3 / std::sqrt(static_cast<double>(sums.count)));
-  const PartFailures& rows = done.rows();
+  const PartFailures rows = RowsThatMatter(done);
+  if (sums.finite() && sums.reference_max_abs > 0 && plan.noise.of_peak > 0) {
+    result.overshoot =
+        static_cast<double>(sums.max_abs) / (plan.noise.of_peak * sums.reference_max_abs);
+  }
   const PartFailures& experts = done.experts();
   const std::string most = "; most " + ValuePairText(subject, sums.worst);
   // The fewer parts are to blame, the more it tells to name them.
@@ -108,6 +131,7 @@ Assessment OfQuantised(const Tensor& subject, const NoiseTally& done, bool is_tr
       sums.finite()
           ? std::max({whole.relerr, rows.worst_deviation.relerr, experts.worst_deviation.relerr})
           : HUGE_VAL;
+  result.is_only_noisy = sums.finite();
   if (!is_transposed) result.sums = sums;
   return result;
 }
@@ -137,6 +161,7 @@ void PlanAssessment(const Counterpart& pair, const Leeway& leeway, Jobs& jobs,
   NoisePlan plan = {subject.dtype(), source.dtype(), noise, 0, subject.size(), RowValuesOf(shape)};
   const bool is_table = HasRowForEachToken(pair) && !noise.is_transposed;
   plan.row_allowance = is_table ? kAllowanceOfTokenRow : kAllowanceOfOtherRow;
+  if (leeway.spares_rows && !is_table) plan.spared_relerr = kLargestSparedRelerr;
   if (plan.row > 0 && shape.size() > 2 &&
       SpanOf(std::nullopt, pair.name, subject, source).kind != Span::kWhole) {
     plan.expert = plan.size / shape[0];
@@ -145,8 +170,10 @@ void PlanAssessment(const Counterpart& pair, const Leeway& leeway, Jobs& jobs,
     const ValueStats stats = ScanOne({source}, ValueStats{source.dtype()});
     plan.whole_peak = std::max({0.0, stats.max, -stats.min});
   }
-  jobs.Add({subject, source}, NoiseTally(plan), [subject, noise, finish](const NoiseTally& done) {
-    finish(OfQuantised(subject, done, noise.is_transposed));
+  jobs.Add({subject, source}, NoiseTally(plan), [subject, leeway, finish](const NoiseTally& done) {
+    Assessment result = OfQuantised(subject, done);
+    result.rescaled = leeway.rescaled;
+    finish(std::move(result));
   });
 }
 

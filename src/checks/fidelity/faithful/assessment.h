@@ -21,12 +21,18 @@ struct Assessment {
   double severity = 0;
   std::optional<PairSums> sums = {};  // Of one that fails, unless it was judged transposed.
 
+  bool is_only_noisy = false;  // It fails by the size of its error, and by nothing else.
+  double overshoot =
+      0;  // The largest error, over what is allowed in the group with the largest peak.
+  double rescaled = 0;  // That of its Leeway.
+
   bool holds() const { return offence.empty(); }
 };
 
 struct Leeway {
   double slack = 1;     // As in FidelityOptions.
   double rescaled = 0;  // The relerr of factors by which the source has been multiplied, if any.
+  bool spares_rows = false;  // A few may be far off, as GPTQ leaves those that hold huge weights.
 };
 
 void PlanAssessment(const Counterpart& pair, const Leeway& leeway, Jobs& jobs,

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "checks/fidelity/faithful/causes.h"
+#include "checks/fidelity/faithful/compensation.h"
 #include "checks/fidelity/faithful/folds.h"
 #include "checks/fidelity/wording.h"
 #include "tensor/data.h"
@@ -56,6 +57,7 @@ class FaithfulInspection final : public Inspection {
 
   Verdict Conclude() override {
     SeekFolds();
+    AllowForCompensation(*report_);
     const bool holds = report_->failures() == 0 && report_->settings.differences.empty();
     if (holds && std::ranges::none_of(report_->tensors, std::identity(), &ReportedTensor::size)) {
       throw UsageError("IsFaithfulTo has nothing to check: every tensor is empty or ignored");

@@ -21,6 +21,8 @@ constexpr double kClippingOfBound = 3;
 // Two roundings of the products, and one of the quotient, in units of the largest error of one.
 constexpr double kRoundingsOfFold = 1.2;
 
+constexpr double kFarOutOfBounds = 4;  // Then no one column is to blame.
+
 using Endings = std::initializer_list<std::string_view>;
 
 std::string_view LastWordOf(std::string_view module) {
@@ -203,7 +205,7 @@ class LayerFolds {
     if (member.rescaled == 0) return;
     Assessment& assessment = member.assessed->assessment;
     assessment = Assess(member.pair(), {slack_, member.rescaled});
-    if (!assessment.holds() || member.feeder.empty()) return;
+    if (member.feeder.empty() || !(assessment.deviation.excess() < kFarOutOfBounds)) return;
     const MeasuredFactors left = member.Measure(Along::kColumns);
     const double bound = assessment.deviation.bound;
     const double noise_of_column = bound * bound *
@@ -216,6 +218,7 @@ class LayerFolds {
       assessment.offence = Cat("column ", i, " is scaled by ", FigureBeside(left.factors[i], 1),
                                " more than ", NameText(member.feeder), " makes up for");
       assessment.severity = off;
+      assessment.is_only_noisy = false;
       return;
     }
   }

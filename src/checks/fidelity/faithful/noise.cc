@@ -21,11 +21,9 @@
 namespace ckptest::detail {
 namespace {
 
-// Over the error of a sound file. An importance matrix trades some of that for accuracy where it
-// matters, and GPTQ trades more.
+// Over the error of a sound file. An importance matrix adds some error where it matters least.
 constexpr double kMarginOfBlocks = 1.5;
 constexpr double kMarginOfNearest = 1.35;
-constexpr double kMarginOfCalibrated = 1.8;
 
 constexpr std::int64_t kShortestJudgedRow = 16;
 constexpr double kHalfStepOfTinyF16 = 0x1p-25;
@@ -123,8 +121,7 @@ std::optional<Noise> NoiseOfIntegers(std::string_view encoding, const Counterpar
   // A quantiser that computes in BF16 rounds its scales and quotients that coarsely.
   if (pair.source.encoding() == "BF16") noise.of_peak = std::hypot(noise.of_peak, 0.0012);
   FindGroups(pair.subject, noise);
-  const bool is_calibrated = encoding.starts_with("gptq") || encoding.starts_with("int");
-  noise.of_peak *= is_calibrated ? kMarginOfCalibrated : kMarginOfNearest;
+  noise.of_peak *= kMarginOfNearest;
   return noise;
 }
 

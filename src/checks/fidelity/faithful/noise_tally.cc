@@ -39,11 +39,13 @@ void PartFailures::Merge(const PartFailures& later) {
   }
   parts += later.parts;
   count += later.count;
+  largest_error = std::max(largest_error, later.largest_error);
 }
 
 void NoiseTally::Squares::Merge(const Squares& later) {
   count += later.count;
   error += later.error;
+  subject += later.subject;
   source += later.source;
   peaks += later.peaks;
   largest = std::max(largest, later.largest);
@@ -63,6 +65,7 @@ void NoiseTally::Absorb(const Chunk& chunk) {
     sums_.Merge(range.sums);
     AddToRow(row,
              {count, static_cast<double>(range.sums.diff_squares),
+              static_cast<double>(range.sums.actual_squares),
               static_cast<double>(range.sums.reference_squares),
               group > 0 ? PeakSquares(peaks, group, at, count) : 0, range.sums.reference_max_abs});
     at += count;
@@ -93,8 +96,11 @@ void NoiseTally::AddToRow(std::int64_t index, Squares part) {
     const double peak = std::max(part.largest, plan_.whole_peak);
     part.peaks = peak * peak * static_cast<double>(part.count);
   }
+  if (plan_.row > 0 && !Judge(part, index, plan_.row_allowance, rows_) &&
+      part.error < plan_.spared_relerr * plan_.spared_relerr * part.source) {
+    part.error = 0;
+  }
   total_.Merge(part);
-  if (plan_.row > 0) Judge(part, index, plan_.row_allowance, rows_);
   if (plan_.expert > 0) AddToExpert(index * plan_.row / plan_.expert, part);
 }
 
@@ -102,10 +108,12 @@ void NoiseTally::AddToExpert(std::int64_t index, Squares part) {
   if (Complete(open_experts_, index, plan_.expert, part)) Judge(part, index, 1, experts_);
 }
 
-void NoiseTally::Judge(const Squares& part, std::int64_t index, double allowance,
+bool NoiseTally::Judge(const Squares& part, std::int64_t index, double allowance,
                        PartFailures& failures) const {
   const Deviation deviation = DeviationOf(part, allowance);
-  failures.Merge({1, deviation.holds() ? 0 : 1, index, deviation});
+  failures.Merge(deviation.holds() ? PartFailures{1, 0, -1, {}}
+                                   : PartFailures{1, 1, index, deviation, part.error});
+  return deviation.holds();
 }
 
 Deviation NoiseTally::DeviationOf(const Squares& part, double allowance) const {
@@ -120,9 +128,10 @@ Deviation NoiseTally::DeviationOf(const Squares& part, double allowance) const {
   const double typical = std::sqrt(noise.of_peak * noise.of_peak * part.peaks / part.source +
                                    noise.of_value * noise.of_value);
   double bound = allowance * typical * (1 + kScatter / std::sqrt(count));
-  if (part.count == plan_.size || (noise.group > 0 && plan_.row % noise.group == 0)) {
+  const bool has_own_scales =
+      noise.group == Noise::kEachRow || (noise.group > 0 && plan_.row % noise.group == 0);
+  if (part.count == plan_.size || (part.subject == 0 && has_own_scales))
     bound = std::min(bound, kLargestBound);
-  }
   const double lost = noise.underflow * noise.underflow * count / part.source;
   return {std::sqrt(part.error / part.source), std::sqrt(bound * bound + std::min(lost, 4.0))};
 }

@@ -26,6 +26,7 @@ struct PartFailures {
   std::int64_t count = 0;
   std::int64_t worst = -1;
   Deviation worst_deviation;
+  double largest_error = 0;  // A sum of squares.
 
   void Merge(const PartFailures& later);
 };
@@ -39,6 +40,7 @@ struct NoisePlan {
   std::int64_t row = 0;      // Values in each, or 0 if they are not judged.
   std::int64_t expert = 0;   // The same. It is a multiple of `row`.
   double row_allowance = 1;  // A row may have this many times the error of the whole.
+  double spared_relerr = 0;  // A row that fails by less than this is left out of the whole.
 };
 
 class NoiseTally {
@@ -48,6 +50,7 @@ class NoiseTally {
   void Absorb(const Chunk& chunk);
   void Merge(const NoiseTally& later);
 
+  const NoisePlan& plan() const { return plan_; }
   const PairSums& sums() const { return sums_; }
   Deviation whole() const { return DeviationOf(total_, 1); }
   const PartFailures& rows() const { return rows_; }
@@ -57,6 +60,7 @@ class NoiseTally {
   struct Squares {
     std::int64_t count = 0;
     double error = 0;
+    double subject = 0;
     double source = 0;
     double peaks = 0;  // Of each value's group.
     double largest = 0;
@@ -71,7 +75,7 @@ class NoiseTally {
   static bool Complete(OpenParts& open, std::int64_t index, std::int64_t size, Squares& part);
   void AddToRow(std::int64_t index, Squares part);
   void AddToExpert(std::int64_t index, Squares part);
-  void Judge(const Squares& part, std::int64_t index, double allowance,
+  bool Judge(const Squares& part, std::int64_t index, double allowance,
              PartFailures& failures) const;
   Deviation DeviationOf(const Squares& part, double allowance) const;
   std::int64_t row_values() const { return plan_.row > 0 ? plan_.row : plan_.size; }

@@ -137,6 +137,8 @@ std::string FaithfulPassText(const FaithfulReport& report) {
     forgiven.push_back(Cat(Count(report.folds, "set"),
                            " of factors that cancel, as AWQ and SmoothQuant leave them"));
   }
+  if (report.is_compensated)
+    forgiven.emplace_back("the larger errors that GPTQ leaves in some weights");
   text += ListedLine("settings that agree", report.settings.compared, ", ") +
           ListedLine("forgiven", forgiven, "; ") +
           ListedLine("not compared", report.settings.not_compared, ", ");

@@ -33,6 +33,7 @@ struct FaithfulReport {
   std::string why_unpaired;
   std::vector<ReportedTensor> tensors;
   int folds = 0;
+  bool is_compensated = false;
   std::string left_out_of_source;
 
   std::size_t failures() const;  // Among the tensors.
