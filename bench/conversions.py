@@ -36,6 +36,25 @@ def quantised(values: torch.Tensor) -> np.ndarray:
     return blocks
 
 
+def write_llama(folder: Path) -> None:
+    """A Llama of a billion weights, whose q and k rows are permuted as the converter does."""
+    source = {"model.embed_tokens.weight": matrix(32000, 2048)}
+    source["lm_head.weight"] = matrix(32000, 2048).clone()
+    shapes = {f"self_attn.{part}_proj": (2048, 2048) for part in "qkvo"}
+    shapes |= {"mlp.gate_proj": (5632, 2048), "mlp.up_proj": (5632, 2048)}
+    for module, shape in (shapes | {"mlp.down_proj": (2048, 5632)}).items():
+        source |= {f"model.layers.{i}.{module}.weight": matrix(*shape).clone() for i in range(17)}
+    blocks = {shape: quantised(matrix(*shape)) for shape in {t.shape for t in source.values()}}
+    names, stored = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, 17), {}
+    for name, tensor in source.items():
+        rows = blocks[tensor.shape]
+        if "q_proj" in name or "k_proj" in name:
+            rows = rows.reshape(32, 2, 32, -1).swapaxes(1, 2).reshape(rows.shape)
+        stored[names.get_name(name, (".weight",))] = (Q4_K, rows)
+    save_gguf(folder / "llama.gguf", stored, heads=32)
+    save_file(source, folder / "llama_source.safetensors")
+
+
 def write_experts(folder: Path) -> None:
     """Four layers of 52 experts, stacked in the GGUF and apart in the source."""
     source, stacks = {}, {}
@@ -66,5 +85,5 @@ def write_transposed_experts(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for write in (write_experts, write_transposed_experts):
+    for write in (write_llama, write_experts, write_transposed_experts):
         write(Path(sys.argv[1]))

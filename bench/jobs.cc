@@ -25,6 +25,13 @@ bool NearInItsLayout(const Inputs& in) {
   return Value(InHuggingFaceLayout(Open(in[0])), CheckpointNear(Open(in[1]), {.relerr = 0.1}));
 }
 
+bool Faithful(const Inputs& in) { return Value(Open(in[0]), IsFaithfulTo(Open(in[1]))); }
+
+bool FaithfulAndRounded(const Inputs& in) {
+  const Checkpoint source = Open(in[1]);
+  return Value(Open(in[0]), InOnePass({IsFaithfulTo(source), IsRoundedFrom(source)}));
+}
+
 bool Finite(const Inputs& in) { return Value(Open(in[0]), AllFinite()); }
 
 // A failure with its message, and so with diagnosis.
@@ -96,6 +103,12 @@ std::vector<Job> AllJobs() {
       {"near_transposed_experts",
        {"transposed_experts.gguf", "transposed_experts_source.safetensors"},
        NearInItsLayout},
+      {"faithful", {"llama.gguf", "llama_source.safetensors"}, Faithful},
+      {"faithful_and_rounded", {"llama.gguf", "llama_source.safetensors"}, FaithfulAndRounded},
+      {"faithful_experts", {"experts.gguf", "experts_source.safetensors"}, Faithful},
+      {"faithful_transposed_experts",
+       {"transposed_experts.gguf", "transposed_experts_source.safetensors"},
+       Faithful},
       {"near_fp8", {"fp8", unquantised}, NearOnceDequantised},
       {"near_nvfp4", {"nvfp4", unquantised}, NearOnceDequantised},
       {"near_nf4", {"nf4", unquantised}, NearOnceDequantised},

@@ -74,8 +74,10 @@ def save_gguf(
     path: Path,
     tensors: dict[str, tuple[gguf.GGMLQuantizationType, np.ndarray]],
     architecture: str = "llama",
+    heads: int = 1,
 ) -> None:
     writer = gguf.GGUFWriter(path, architecture)
+    writer.add_head_count(heads)
     for name, (kind, rows) in tensors.items():
         writer.add_tensor(name, rows, raw_dtype=kind)
     writer.write_header_to_file()

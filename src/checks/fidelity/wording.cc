@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "checks/comparison/check.h"
+#include "tensor/data.h"
 #include "text/errors.h"
 #include "text/text.h"
 
@@ -17,6 +18,8 @@ Check FidelityWords(std::string name, std::string_view relation, const Checkpoin
     });
   }
   std::string what = Cat(relation, ' ', ReferenceText(source));
+  const auto& artifacts = DataOf(source).artifacts;
+  if (artifacts.size() == 2) what += " with " + PathText(artifacts[1]->path);  // An adapter.
   if (slack != 1) what += Cat(", with a slack of ", Exact(slack));
   if (!ignore.empty()) what += Cat(", ignoring ", Escape(Join(ignore, ", ")));
   return {std::move(name), "is " + what, "is not " + what};

@@ -163,7 +163,10 @@ std::optional<Tensor> WithOneAdded(const Tensor& tensor) {
 std::optional<Tensor> WithPrecisionLost(const Tensor& tensor) {
   if (!HasPlainFloats(tensor)) return std::nullopt;
   for (const DType narrow : {DType::kBF16, DType::kF8_E5M2}) {
-    if (auto damaged = IfDamaged(tensor, tensor.Cast(narrow).Cast(tensor.dtype()))) return damaged;
+    // A cast would give the fault away, by its encoding.
+    const Tensor narrowed =
+        WithOtherBytes(tensor, BytesOf(tensor.Cast(narrow).Cast(tensor.dtype())));
+    if (auto damaged = IfDamaged(tensor, narrowed)) return damaged;
   }
   return std::nullopt;
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ckptest/matchers/fidelity.h"
+#include "quantised_files.h"
 #include "support/blocks.h"
 #include "support/file_builders.h"
 #include "support/testing.h"
@@ -22,28 +23,6 @@ using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::StartsWith;
-
-Checkpoint RoundingData(const Path& name) { return Checkpoint::Open(DataPath("rounding") / name); }
-
-Tensor SourceOfBlocks() { return RoundingData("blocks.safetensors").at("source"); }
-
-Tensor QuantisedAs(const std::string& name) {
-  std::vector<std::byte> bytes;
-  for (const double byte : Values(RoundingData("blocks.safetensors").at(name))) {
-    bytes.push_back(std::byte(byte));
-  }
-  return Tensor::FromBytes(ParseDType(name.substr(0, name.find('.'))), {16, 256}, bytes);
-}
-
-Checkpoint Weight(const Tensor& tensor) { return Checkpoint({{"w", tensor}}); }
-
-// Each value moves in proportion to itself.
-Tensor MovedBy(double relerr, const Tensor& tensor) {
-  std::vector<double> values = Values(Gaussian(tensor.shape(), 7, DType::kF32, relerr));
-  std::ranges::transform(Values(tensor), values, values.begin(),
-                         [](double value, double noise) { return value * (1 + noise); });
-  return Tensor(tensor.shape(), values).Cast(DType::kBF16).InMemory();
-}
 
 Checkpoint WithMatricesMoved(double relerr, const Checkpoint& source) {
   return source.MapTensors([relerr](const std::string&, const Tensor& tensor) {

@@ -1,6 +1,7 @@
 #include "checks/fidelity/faithful/causes.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
@@ -36,10 +37,14 @@ nlohmann::json RotationOf(const Checkpoint& model) {
 std::string WrongZeroPointText(const Counterpart& pair, double slack) {
   const Decoding* decoding = DecodingOf(pair.subject);
   if (decoding == nullptr || !decoding->zeros) return "";
+  const bool is_gptq = pair.subject.encoding().starts_with("gptq");
+  const double levels = std::exp2(decoding->codes.bits);
   for (const double change : {1, -1}) {
     Decoding mended = *decoding;
-    mended.zeros =
-        decoding->zeros->Map([=](double zero) { return zero + change; }).Cast(DType::kF32);
+    const auto changed = [=](double zero) {
+      return is_gptq ? std::fmod(zero + change + levels, levels) : zero + change;  // GPTQ's wrap.
+    };
+    mended.zeros = decoding->zeros->Map(changed).Cast(DType::kF32);
     TensorData data = DataOf(pair.subject);
     data.bytes = BytesOf(Decoded(std::move(mended)));
     Counterpart trial = pair;
@@ -47,9 +52,7 @@ std::string WrongZeroPointText(const Counterpart& pair, double slack) {
     const Assessment assessment = Assess(trial, {slack});
     if (!assessment.holds()) continue;
     return Cat("likely cause: every zero point is off by one, too ", change > 0 ? "low" : "high",
-               pair.subject.encoding().starts_with("gptq")
-                   ? ", as when checkpoint_format mixes up gptq and gptq_v2"
-                   : "",
+               is_gptq ? ", as when checkpoint_format mixes up gptq and gptq_v2" : "",
                "; undone, relerr is ", Figure(assessment.deviation.relerr));
   }
   return "";

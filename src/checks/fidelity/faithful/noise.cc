@@ -85,7 +85,7 @@ void FindGroups(const Tensor& subject, Noise& noise) {
     is_transposed = !is_transposed;
   }
   const std::int64_t row = RowValuesOf((is_transposed ? subject.Transposed() : subject).shape());
-  const auto rounded = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(group)));
+  const auto rounded = static_cast<std::int64_t>(std::bit_ceil(std::max<std::uint64_t>(group, 2)));
   if (group != row && rounded <= kLargestPeakGroup && (group < row || group == rounded)) {
     noise.group = rounded;
   } else if (group <= row) {
