@@ -1,9 +1,7 @@
-// The contracts that scripts/demo runs: on $DEMO_CHECKPOINT and $DEMO_REFERENCE, or else on a small
+// The contracts that scripts/demo runs: on $DEMO_CHECKPOINT and $DEMO_SOURCE, or else on a small
 // quantised model and its source.
 #include <ckptest/ckptest.h>
-#include <ckptest/json.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <fstream>
 #include <iomanip>
@@ -26,12 +24,22 @@ std::ofstream Figures() {
   return out;
 }
 
-bool IsGguf(const Checkpoint& model) { return Metadata(model).contains("general.architecture"); }
-
 class Demo : public ::testing::Test {
  protected:
-  const Checkpoint model = Checkpoint::Open(PathFrom("DEMO_CHECKPOINT", "model.Q8_0.gguf"));
+  const Checkpoint model = Checkpoint::Open(PathFrom("DEMO_CHECKPOINT", "model.gguf"));
 };
+
+TEST_F(Demo, ItIsStillTheSameModel) {
+  const Path path = PathFrom("DEMO_SOURCE", "source");
+  if (path.empty()) GTEST_SKIP() << "no source was given";
+  const Checkpoint source = Checkpoint::Open(path);
+
+  // This is EXPECT_THAT(model, IsFaithfulTo(source)), but it keeps what a pass has to say.
+  ::testing::StringMatchResultListener findings;
+  EXPECT_TRUE(::testing::ExplainMatchResult(IsFaithfulTo(source), model, &findings))
+      << findings.str();
+  Figures() << model << " against " << source << ",\n  " << findings.str() << '\n';
+}
 
 TEST_F(Demo, TheFilesAreIntact) { EXPECT_THAT(model, IsIntact()); }
 
@@ -42,33 +50,6 @@ TEST_F(Demo, EveryValueIsFinite) {
   const Summary values = Summarize(model);
   Figures() << model << "\n  " << values.count << " values from " << values.min << " to "
             << values.max << ", " << values.zeros << " zeros, norm " << values.l2_norm << '\n';
-}
-
-TEST_F(Demo, TheSharedTensorsAreNearTheReference) {
-  const Path path = PathFrom("DEMO_REFERENCE", "model.safetensors");
-  if (path.empty()) GTEST_SKIP() << "no reference was given";
-  const Checkpoint reference = Checkpoint::Open(path);
-  const Checkpoint actual =
-      IsGguf(model) && !IsGguf(reference) ? InHuggingFaceLayout(model) : model;
-
-  // A real contract would name the tensors that may be on one side only, and its own tolerance.
-  EXPECT_THAT(actual.SharedWith(reference),
-              CheckpointNear(reference.SharedWith(actual), {.relerr = 0.2, .cos = 0.98}));
-
-  const Comparison all = Compare(actual, reference);
-  std::ofstream figures = Figures();
-  figures << "against " << reference << '\n';
-  for (const Relation relation :
-       {Relation::kIdentical, Relation::kCastEqual, Relation::kChanged, Relation::kShapeMismatch,
-        Relation::kMissing, Relation::kUnexpected}) {
-    figures << "  " << all.Count(relation) << ' ' << relation;
-  }
-  const auto worst = std::find_if(all.tensors.begin(), all.tensors.end(),
-                                  [](const TensorDiff& diff) { return diff.distance.has_value(); });
-  if (worst == all.tensors.end()) return;
-  figures << "\n  pooled: relerr " << all.pooled->relerr << ", cos " << all.pooled->cos
-          << "\n  worst:  relerr " << worst->distance->relerr << ", cos " << worst->distance->cos
-          << " in " << ::testing::PrintToString(worst->name) << '\n';
 }
 
 // A converter's classic mistake is to transpose a square matrix, which no shape check can see.
@@ -90,7 +71,7 @@ Checkpoint WithOneTensorSpoilt(const Checkpoint& model) {
 
 TEST_F(Demo, DISABLED_DeliberateFailure) {
   const Checkpoint spoilt = WithOneTensorSpoilt(model);
-  EXPECT_THAT(spoilt, CheckpointNear(model, {.relerr = 0.05}));
+  EXPECT_THAT(spoilt, IsFaithfulTo(model));
 }
 
 }  // namespace

@@ -8,33 +8,6 @@ namespace {
 using namespace ckptest;
 using ::testing::Not;
 
-// A release mixes types, and one limit for all would be far too loose for the finer ones. These are
-// the figures of docs/tolerances.md, with some room.
-Tolerance ByType(const std::string& name, const Tensor& actual) {
-  switch (actual.dtype()) {
-    case DType::kF32:
-    case DType::kF16:
-    case DType::kBF16:
-      return {.relerr = 1e-3};
-    case DType::kQ8_0:
-      return {.relerr = 0.01};
-    case DType::kQ6_K:
-      return {.relerr = 0.03};
-    case DType::kQ5_0:
-    case DType::kQ5_1:
-    case DType::kQ5_K:
-      return {.relerr = 0.07};
-    case DType::kQ4_0:
-    case DType::kQ4_1:
-    case DType::kQ4_K:
-    case DType::kIQ4_NL:
-    case DType::kIQ4_XS:
-      return {.relerr = 0.14};
-    default:
-      throw UsageError("no tolerance has been chosen for the type of " + name);
-  }
-}
-
 class Release : public ArtifactTest {
  protected:
   Release() : ArtifactTest({"model.gguf", "source"}) {}
@@ -43,24 +16,29 @@ class Release : public ArtifactTest {
   Checkpoint source() const { return Open("source"); }
 };
 
-// These two need no source, so whoever downloads the file can run them too.
-TEST_F(Release, ScalesAreFinite) { EXPECT_THAT(gguf(), ScalesFinite()); }
-TEST_F(Release, ScalesAreOfAPlausibleSize) { EXPECT_THAT(gguf(), ScalesWithin(1e-8, 10)); }
+// The same weights by name, each within the error of its own type, and the same settings.
+TEST_F(Release, IsStillTheSameModel) { EXPECT_THAT(gguf(), IsFaithfulTo(source())); }
 
-TEST_F(Release, IsStillTheSameModel) {
-  EXPECT_THAT(InHuggingFaceLayout(gguf()), CheckpointNear(source(), ByType));
+// A fine-tune may lie closer to its base than 4 bits can show. The codes still tell them apart.
+TEST_F(Release, WasQuantisedFromTheseWeights) { EXPECT_THAT(gguf(), IsRoundedFrom(source())); }
+
+// These need no source, so whoever downloads the file can run them too.
+TEST_F(Release, IsSoundByItself) {
+  EXPECT_THAT(gguf(), InOnePass({IsIntact(), LooksHealthy(), AgreesWithItsConfig()}));
 }
 
-TEST_F(Release, NormsAreNotRounded) {
-  EXPECT_THAT(InHuggingFaceLayout(gguf()).Select("*norm.weight"),
-              CastEqualTo(source().Select("*norm.weight")));
+// A contract is worth what it rejects. One tolerance that allowed 4 bits would let both through.
+TEST_F(Release, ANormThatIsSlightlyOffWouldBeNoticed) {
+  const std::string name = "output_norm.weight";
+  const Checkpoint spoilt = gguf().With(name, (1.02 * gguf().at(name)).Cast(DType::kF32));
+  EXPECT_THAT(spoilt, Not(IsFaithfulTo(source())));
 }
 
-// A contract is worth what it rejects.
-TEST_F(Release, ALostScaleFactorWouldBeNoticed) {
+TEST_F(Release, AFineTuneWouldNotPassForItsBase) {
   const std::string name = "model.layers.0.mlp.up_proj.weight";
-  EXPECT_THAT(InHuggingFaceLayout(gguf()),
-              Not(CheckpointNear(source().With(name, 1.25 * source().at(name)), ByType)));
+  const Tensor base = source().at(name);
+  const Tensor tuned = base + 0.03 * source().at("model.layers.0.mlp.gate_proj.weight");
+  EXPECT_THAT(gguf(), Not(IsRoundedFrom(source().With(name, tuned.Cast(base.dtype())))));
 }
 
 }  // namespace

@@ -47,6 +47,14 @@ void AddInput(CLI::App& app, const std::string& name, Path& path,
   AddPath(app, name, path, help, "")->required();
 }
 
+void AddInputs(CLI::App& app, std::vector<Path>& paths) {
+  const auto store = [&paths](const std::string& path) { paths.emplace_back(path); };
+  AddValue(app, "PATH", "", "The checkpoints", store)
+      ->required()
+      ->expected(1, -1)
+      ->allow_extra_args();
+}
+
 CLI::Option* AddRepeatable(CLI::App& app, const std::string& flag, const std::string& type,
                            std::vector<std::string>& values, const std::string& help) {
   const auto store = [&values](const std::string& value) { values.push_back(value); };
@@ -124,6 +132,25 @@ void AddLimitFlags(CLI::App& app, OpenOptions& limits) {
   }
 }
 
+// Gives --source, for other flags that need it.
+CLI::Option* AddSourceFlags(CLI::App& app, SourceOptions& options) {
+  CLI::Option* source =
+      AddPath(app, "--source", options.path, "Require that it is faithful to this model", "PATH");
+  const auto store_slack = [&options](const std::string& text) {
+    options.slack = ParseFlagNumber<double>("--slack", text);
+  };
+  for (CLI::Option* flag :
+       {AddPath(app, "--adapter", options.adapter, "Merge this LoRA into the source first", "PATH"),
+        app.add_flag("--rounded", options.rounded,
+                     "Require that these very weights were quantised"),
+        AddValue(app, "--slack", "X", "Multiply the bounds of quantised tensors by X", store_slack),
+        AddRepeatable(app, "--ignore", "GLOB", options.ignore,
+                      "Do not compare these tensors or settings")}) {
+    flag->needs(source);
+  }
+  return source;
+}
+
 void DefineLs(CLI::App& app, LsOptions& options) {
   AddInput(app, "PATH", options.path);
   app.add_flag("--stats", options.stats, "Read the values, and add their statistics");
@@ -143,11 +170,7 @@ void DefineDiff(CLI::App& app, DiffOptions& options) {
 }
 
 void DefineScales(CLI::App& app, ScalesOptions& options) {
-  const auto store = [&options](const std::string& path) { options.paths.emplace_back(path); };
-  AddValue(app, "PATH", "", "The checkpoints", store)
-      ->required()
-      ->expected(1, -1)
-      ->allow_extra_args();
+  AddInputs(app, options.paths);
   AddPath(app, "--out", options.out, "Write the distributions as JSON");
   AddPath(app, "--samples", options.samples, "Write the first scale of a few tensors as JSON");
 }
@@ -158,7 +181,10 @@ void DefineLock(CLI::App& app, LockArguments& options) {
 }
 
 void DefineCheck(CLI::App& app, CheckOptions& options) {
-  AddInput(app, "PATH", options.path);
+  AddInputs(app, options.paths);
+  CLI::Option* source = AddSourceFlags(app, options.source);
+  AddPath(app, "--html", options.html, "Write a page of each tensor's error over its bound")
+      ->needs(source);
   CLI::Option* lock = AddPath(app, "--lock", options.lock, "Require the bytes that were locked");
   CLI::Option* relerr = AddBound(app, "--relerr", options.tolerance.relerr,
                                  "Allow an estimated relerr up to X from the lock")
@@ -171,6 +197,7 @@ void DefineCheck(CLI::App& app, CheckOptions& options) {
 void DefineInit(CLI::App& app, InitOptions& options) {
   AddInput(app, "PATH", options.path);
   AddPath(app, "-o,--out", options.folder, "Write there, not in the current folder", "FOLDER");
+  AddSourceFlags(app, options.source);
 }
 
 class Parser {
@@ -186,7 +213,7 @@ class Parser {
         DefineScales, RunScales);
     Add("lock", "Record a checkpoint in a file small enough to commit", kLockHelp, DefineLock,
         RunLock);
-    Add("check", "Check that a checkpoint is intact, healthy and as locked", kCheckHelp,
+    Add("check", "Check that checkpoints are sound, and faithful to a source or a lock", kCheckHelp,
         DefineCheck, RunCheck);
     Add("init", "Write a GoogleTest project that guards a checkpoint", kInitHelp, DefineInit,
         RunInit);
@@ -227,7 +254,7 @@ class Parser {
         const ThreadLimit threads(settings->threads);
         return run(*settings, *options);
       };
-      if constexpr (std::is_same_v<Options, CheckOptions>) call_.checked = options->path;
+      if constexpr (std::is_same_v<Options, CheckOptions>) call_.checked = options->paths.at(0);
     });
   }
 

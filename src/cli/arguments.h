@@ -13,7 +13,7 @@ namespace ckptest::detail::cli {
 // The work that the arguments ask for.
 struct Call {
   std::function<Reply()> run;
-  std::optional<Path> checked = {};  // The checkpoint, if it is a call of `check`.
+  std::optional<Path> checked = {};  // The first checkpoint, if it is a call of `check`.
 };
 
 // Throws UsageError if they are wrong.

@@ -2,22 +2,28 @@
 
 #include <algorithm>
 #include <chrono>
+#include <memory>
 #include <utility>
 
 #include "checks/fidelity/agreement/check.h"
+#include "checks/fidelity/faithful/check.h"
+#include "checks/fidelity/rounding/check.h"
 #include "checks/health/check.h"
 #include "checks/intact/check.h"
 #include "checks/lock/check.h"
+#include "cli/check_html.h"
 #include "cli/check_junit.h"
 #include "cli/contents.h"
 #include "cli/inputs.h"
 #include "cli/json_output.h"
 #include "cli/name_advice.h"
+#include "cli/out_of_memory.h"
 #include "cli/outputs.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "io/atomic_write.h"
+#include "models/layouts/onnx_names.h"
 #include "text/errors.h"
 #include "text/findings.h"
 #include "text/text.h"
@@ -39,9 +45,10 @@ CheckResult ResultOf(const Check& check, const Ruling& ruling) {
   }
 }
 
-CheckRun RunChecks(const std::vector<Check>& checks, const Checkpoint& checkpoint) {
+CheckRun RunChecks(const std::vector<Check>& checks, const Checkpoint& checkpoint,
+                   std::int64_t bytes) {
   const auto start = std::chrono::steady_clock::now();
-  const Progress progress("checking", BytesOfOnePass(checkpoint));
+  const Progress progress("checking", bytes);
   const std::vector<Ruling> rulings = JudgeTogether(checks, checkpoint);
   CheckRun run;
   for (std::size_t i = 0; i < checks.size(); ++i) {
@@ -57,6 +64,10 @@ CheckRun RunChecks(const std::vector<Check>& checks, const Checkpoint& checkpoin
   return run;
 }
 
+CheckRun RunChecks(const std::vector<Check>& checks, const Checkpoint& checkpoint) {
+  return RunChecks(checks, checkpoint, BytesOfOnePass(checkpoint));
+}
+
 std::vector<Check> SoundnessChecks() { return {IntactCheck(), HealthCheck(), AgreementCheck()}; }
 
 // They are in the file, and so part of its health, although the view has no name for them.
@@ -69,7 +80,105 @@ void AddHealthOfTables(const Checkpoint& tables, std::vector<CheckResult>& resul
   if (health.outcome != Outcome::kViolated) health.outcome = theirs.outcome;
 }
 
+using ReportPtr = std::shared_ptr<const FaithfulReport>;
+
+// `others` share the pass, and come first.
+CheckRun RunFidelityChecks(std::vector<Check> others, const SourceScope& scope,
+                           const Source& source, bool for_page) {
+  ReportPtr report;
+  const double slack = source.options.slack;
+  others.push_back(FaithfulCheck(source.model, slack, scope.ignore,
+                                 [&report](ReportPtr done) { report = std::move(done); }));
+  if (source.options.rounded) others.push_back(RoundingCheck(source.model, slack, scope.ignore));
+  const auto is_read = [&](const auto& entry) { return !scope.keeps || scope.keeps(entry.name); };
+  std::int64_t bytes = BytesOfOnePass(KeepIf(scope.subject, is_read));
+  for (const Checkpoint& part : source.opened) bytes += BytesOfOnePass(KeepIf(part, is_read));
+  CheckRun run = RunChecks(others, scope.subject, bytes);
+  if (for_page && report) {
+    const Progress progress("looking for causes");
+    run.rows = FaithfulRows(*report);
+  }
+  return run;
+}
+
+// What the checks that need no source look at. With a source, the globs go by the names of both
+// sides, and only a lock still needs a layout or a scheme to be undone.
+Inputs SelectedWithin(const Inputs& whole, Selection selection, const SourceScope& scope) {
+  selection.select = selection.except = {};
+  if (!whole.lock) {
+    selection.dequantize = false;
+    selection.hf_layout = scope.keeps && IsOnnx(whole.checkpoints[0]);  // It may have no names.
+  }
+  const Inputs inputs = Selected(whole, selection);
+  return scope.keeps ? Narrowed(inputs, scope.keeps) : inputs;
+}
+
+CheckRun CheckOne(const Inputs& whole, const std::optional<Source>& source,
+                  const Selection& selection, const CheckOptions& options) {
+  const SourceScope scope =
+      source ? ScopeOf(whole.checkpoints[0], *source, selection) : SourceScope();
+  const Inputs inputs =
+      source ? SelectedWithin(whole, selection, scope) : Selected(whole, selection);
+  const Checkpoint& checkpoint = inputs.checkpoints[0];
+  std::vector<Check> checks = SoundnessChecks();
+  if (inputs.lock)
+    checks.push_back(options.tolerance.relerr ? NearLockCheck(*inputs.lock, options.tolerance)
+                                              : LockCheck(*inputs.lock));
+  const bool shares_pass = source && &DataOf(checkpoint) == &DataOf(scope.subject);
+  CheckRun run = shares_pass ? RunFidelityChecks(checks, scope, *source, options.html.has_value())
+                             : RunChecks(checks, checkpoint);
+  if (source && !shares_pass) {
+    CheckRun rest = RunFidelityChecks({}, scope, *source, options.html.has_value());
+    run.results.insert(run.results.end(), rest.results.begin(), rest.results.end());
+    run.rows = std::move(rest.rows);
+  }
+  if (inputs.lock) {
+    CheckResult& locked = *std::ranges::find(run.results, checks.back().name, &CheckResult::name);
+    if (locked.outcome != Outcome::kHolds) locked.message += FlagAdvice(whole, selection);
+  }
+  if (inputs.computed_tables) AddHealthOfTables(*inputs.computed_tables, run.results);
+  run.checkpoint = checkpoint;
+  return run;
+}
+
+std::string CheckText(const std::vector<CheckRun>& runs, const std::optional<Source>& source) {
+  std::vector<std::string> parts;
+  for (const CheckRun& run : runs) {
+    std::string text =
+        Paint(Ink::kBold, run.checkpoint ? CheckpointText(*run.checkpoint) : PathText(run.path)) +
+        '\n';
+    if (source && run.checkpoint) text += Paint(Ink::kDim, "against " + source->Text()) + '\n';
+    for (const CheckResult& result : run.results) text += CheckResultText(result);
+    for (const std::string& note : run.skipped) text += Paint(Ink::kDim, "SKIP  " + note) + '\n';
+    parts.push_back(std::move(text));
+  }
+  if (runs.size() == 1) return parts[0];
+  std::string summary = Paint(Ink::kBold, TallyText(runs)) + '\n';
+  for (const CheckRun& run : runs) summary += VerdictLine(run.outcome(), PathText(run.path));
+  return Cat(Join(parts, "\n"), '\n', summary);
+}
+
 }  // namespace
+
+CheckRun UnopenedRun(const Path& path, const std::string& message) {
+  return {path, {{"Open", Outcome::kError, message}}};
+}
+
+Outcome WorstOutcome(const std::vector<CheckRun>& runs) {
+  return std::ranges::max_element(runs, {}, &CheckRun::outcome)->outcome();
+}
+
+std::string TallyText(const std::vector<CheckRun>& runs) {
+  std::vector<std::string> parts;
+  const auto add = [&](Outcome outcome, std::string_view one, std::string_view many) {
+    const std::int64_t count = std::ranges::count(runs, outcome, &CheckRun::outcome);
+    if (count > 0) parts.push_back(Count(count, one, many));
+  };
+  add(Outcome::kHolds, "passes", "pass");
+  add(Outcome::kViolated, "fails", "fail");
+  add(Outcome::kError, "cannot be judged", "cannot be judged");
+  return Cat(Count(std::ssize(runs), "checkpoint"), ": ", Join(parts, ", "));
+}
 
 Outcome CheckRun::outcome() const {
   for (const Outcome outcome : {Outcome::kViolated, Outcome::kError}) {
@@ -83,36 +192,54 @@ std::vector<CheckResult> CheckSoundness(const Checkpoint& checkpoint) {
   return RunChecks(SoundnessChecks(), checkpoint).results;
 }
 
+std::vector<CheckResult> CheckFidelity(const SourceScope& scope, const Source& source) {
+  return RunFidelityChecks({}, scope, source, false).results;
+}
+
 std::string CheckResultText(const CheckResult& result) {
   return VerdictLine(result.outcome, Cat(Paint(Ink::kBold, result.name), ": ", result.message));
 }
 
 Reply RunCheck(const Settings& settings, const CheckOptions& options) {
-  const std::vector<Output> outputs = {{"--junit", options.junit}};
-  RequireSafeOutputs(outputs, {options.path, options.lock.value_or(options.path)});
-  if (options.tolerance.relerr) ValidateForLock(options.tolerance);
-  const Inputs whole = OpenWhole({options.path}, settings.limits, options.lock);
-  const Inputs inputs = Selected(whole, settings.selection);
-  const Checkpoint& checkpoint = inputs.checkpoints[0];
-  RequireSafeOutputs(outputs, FilesOf({checkpoint}));
-
-  std::vector<Check> checks = SoundnessChecks();
-  if (inputs.lock)
-    checks.push_back(options.tolerance.relerr ? NearLockCheck(*inputs.lock, options.tolerance)
-                                              : LockCheck(*inputs.lock));
-  CheckRun run = RunChecks(checks, checkpoint);
-  run.path = options.path;
-  if (inputs.lock && run.results.back().outcome != Outcome::kHolds) {
-    run.results.back().message += FlagAdvice(whole, settings.selection);
+  const std::vector<Output> outputs = {{"--junit", options.junit}, {"--html", options.html}};
+  std::vector<Path> shared;
+  for (const auto& path : {options.lock, options.source.path, options.source.adapter}) {
+    if (path) shared.push_back(*path);
   }
-  if (inputs.computed_tables) AddHealthOfTables(*inputs.computed_tables, run.results);
-  if (options.junit) WriteAtomically(*options.junit, CheckJunit(run));
-  if (settings.json) return {run.outcome(), CheckJson(checkpoint, run)};
+  RequireSafeOutputs(outputs, shared);
+  RequireSafeOutputs(outputs, options.paths);
+  if (options.tolerance.relerr) ValidateForLock(options.tolerance);
+  const std::optional<Lock> lock = OpenWhole({}, settings.limits, options.lock).lock;
+  const std::optional<Source> source = OpenSource(options.source, settings);
+  if (source) RequireSafeOutputs(outputs, FilesOf(source->opened));
 
-  std::string text = Paint(Ink::kBold, CheckpointText(checkpoint)) + '\n';
-  for (const CheckResult& result : run.results) text += CheckResultText(result);
-  for (const std::string& note : run.skipped) text += Paint(Ink::kDim, "SKIP  " + note) + '\n';
-  return {run.outcome(), std::move(text)};
+  // Of several paths, one that goes wrong is a result like the others.
+  std::vector<CheckRun> runs(options.paths.size());
+  const auto attempt = [&](std::size_t i, const auto& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      if (runs.size() == 1) throw;
+      runs[i] = UnopenedRun(options.paths[i], MessageOf(error, Voice::kCommand));
+    }
+  };
+  // All are opened first, so that an unsafe output is refused before the long work.
+  std::vector<std::vector<Checkpoint>> opened(runs.size());
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    attempt(i, [&] { opened[i] = OpenWhole({options.paths[i]}, settings.limits).checkpoints; });
+    RequireSafeOutputs(outputs, FilesOf(opened[i]));
+  }
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    if (opened[i].empty()) continue;
+    std::vector<Path> in_use = shared;
+    in_use.insert(in_use.begin(), options.paths[i]);
+    NameIfOutOfMemory(in_use);
+    attempt(i, [&] { runs[i] = CheckOne({opened[i], lock}, source, settings.selection, options); });
+    runs[i].path = options.paths[i];
+  }
+  if (options.html && source) WriteAtomically(*options.html, CheckHtml(runs, *source));
+  if (options.junit) WriteAtomically(*options.junit, CheckJunit(runs));
+  return {WorstOutcome(runs), settings.json ? CheckJson(runs, source) : CheckText(runs, source)};
 }
 
 }  // namespace ckptest::detail::cli

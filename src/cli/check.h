@@ -8,14 +8,18 @@
 #include "ckptest/checkpoint.h"
 #include "ckptest/tolerance.h"
 #include "cli/command.h"
+#include "cli/page.h"
+#include "cli/source.h"
 
 namespace ckptest::detail::cli {
 
 struct CheckOptions {
-  Path path;
+  std::vector<Path> paths;
+  SourceOptions source;
   std::optional<Path> lock;
   Tolerance tolerance;  // With no bound, only the locked bytes pass.
   std::optional<Path> junit;
+  std::optional<Path> html;
 };
 
 struct CheckResult {
@@ -30,14 +34,28 @@ struct CheckRun {
   std::vector<CheckResult> results;
   std::vector<std::string> skipped =
       {};  // "AgreesWithItsConfig: there is no config.json beside it"
+  std::optional<Checkpoint> checkpoint = {};  // Unless it did not open.
+  std::vector<PageRow> rows = {};             // For --html.
 
   // One violation settles it, even if it keeps another check from being judged.
   Outcome outcome() const;
 };
 
+// Its one result is "Open", with the error.
+CheckRun UnopenedRun(const Path& path, const std::string& message);
+
+// The highest of their exit codes.
+Outcome WorstOutcome(const std::vector<CheckRun>& runs);
+
+// "3 checkpoints: 1 passes, 2 fail"
+std::string TallyText(const std::vector<CheckRun>& runs);
+
 // IsIntact, LooksHealthy and, if there is a configuration, AgreesWithItsConfig. One that cannot be
 // judged is a result too, not an exception.
 std::vector<CheckResult> CheckSoundness(const Checkpoint& checkpoint);
+
+// IsFaithfulTo and, with --rounded, IsRoundedFrom.
+std::vector<CheckResult> CheckFidelity(const SourceScope& scope, const Source& source);
 
 std::string CheckResultText(const CheckResult& result);
 

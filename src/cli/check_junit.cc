@@ -1,7 +1,6 @@
 #include "cli/check_junit.h"
 
 #include <algorithm>
-#include <sstream>
 #include <vector>
 
 #include "cli/markup.h"
@@ -19,13 +18,6 @@ std::string XmlTime(double seconds) {
   return XmlAttribute("time", Decimal(seconds, std::chars_format::fixed, 3));
 }
 
-std::string XmlLines(const std::string& message) {
-  std::vector<std::string> lines;
-  std::istringstream in(message);
-  for (std::string line; std::getline(in, line);) lines.push_back(Markup(line));
-  return Join(lines, "\n");
-}
-
 std::string JunitCase(const Path& path, const CheckResult& result) {
   const bool holds = result.outcome == Outcome::kHolds;
   const char* element = holds                               ? "system-out"
@@ -34,29 +26,35 @@ std::string JunitCase(const Path& path, const CheckResult& result) {
   const std::string headline = result.message.substr(0, result.message.find('\n'));
   return Cat("    <testcase", XmlAttribute("classname", path.native()),
              XmlAttribute("name", result.name), XmlTime(result.seconds), ">\n      <", element,
-             holds ? "" : XmlAttribute("message", headline), '>', XmlLines(result.message), "</",
+             holds ? "" : XmlAttribute("message", headline), '>', MarkupLines(result.message), "</",
              element, ">\n    </testcase>\n");
+}
+
+std::string JunitTotals(const std::vector<CheckResult>& results) {
+  const auto count = [&](Outcome outcome) {
+    return Cat(std::ranges::count(results, outcome, &CheckResult::outcome));
+  };
+  double seconds = 0;
+  for (const CheckResult& result : results) seconds += result.seconds;
+  return Cat(XmlAttribute("tests", Cat(results.size())),
+             XmlAttribute("failures", count(Outcome::kViolated)),
+             XmlAttribute("errors", count(Outcome::kError)), XmlTime(seconds));
 }
 
 }  // namespace
 
-std::string CheckJunit(const CheckRun& run) {
-  const auto count = [&](Outcome outcome) {
-    return Cat(std::count_if(run.results.begin(), run.results.end(),
-                             [&](const CheckResult& result) { return result.outcome == outcome; }));
-  };
-  double seconds = 0;
-  std::string cases;
-  for (const CheckResult& result : run.results) {
-    seconds += result.seconds;
-    cases += JunitCase(run.path, result);
+std::string CheckJunit(const std::vector<CheckRun>& runs) {
+  std::vector<CheckResult> all;
+  std::string suites;
+  for (const CheckRun& run : runs) {
+    all.insert(all.end(), run.results.begin(), run.results.end());
+    suites += Cat("  <testsuite", XmlAttribute("name", run.path.native()), JunitTotals(run.results),
+                  ">\n");
+    for (const CheckResult& result : run.results) suites += JunitCase(run.path, result);
+    suites += "  </testsuite>\n";
   }
-  const std::string totals = Cat(XmlAttribute("tests", Cat(run.results.size())),
-                                 XmlAttribute("failures", count(Outcome::kViolated)),
-                                 XmlAttribute("errors", count(Outcome::kError)), XmlTime(seconds));
-  return Cat("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"ckptest\"", totals,
-             ">\n  <testsuite", XmlAttribute("name", run.path.native()), totals, ">\n", cases,
-             "  </testsuite>\n</testsuites>\n");
+  return Cat("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"ckptest\"",
+             JunitTotals(all), ">\n", suites, "</testsuites>\n");
 }
 
 }  // namespace ckptest::detail::cli

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "cli/check.h"
 
 namespace ckptest::detail::cli {
 
-std::string CheckJunit(const CheckRun& run);
+// A suite for each run.
+std::string CheckJunit(const std::vector<CheckRun>& runs);
 
 }  // namespace ckptest::detail::cli

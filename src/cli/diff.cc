@@ -55,11 +55,12 @@ ComparisonInspection CompareOnce(const Checkpoint& reference, const Checkpoint& 
 
 std::vector<DiffRow> RowsWorstFirst(const JudgedComparison& judged) {
   std::vector<DiffRow> rows;
-  for (std::size_t i = 0; i < judged.tensors.size(); ++i)
-    rows.push_back({judged.tensors[i], judged.fails[i]});
-  std::ranges::stable_sort(rows, std::greater(), [&](const DiffRow& row) {
-    return std::tuple(row.fails, row.tensor.relation,
-                      row.tensor.comparable() ? judged.SeverityOf(row.tensor) : 0);
+  for (std::size_t i = 0; i < judged.tensors.size(); ++i) {
+    const ComparedTensor& tensor = judged.tensors[i];
+    rows.push_back({tensor, judged.fails[i], tensor.comparable() ? judged.SeverityOf(tensor) : 0});
+  }
+  std::ranges::stable_sort(rows, std::greater(), [](const DiffRow& row) {
+    return std::tuple(row.fails, row.tensor.relation, row.severity);
   });
   return rows;
 }
@@ -112,6 +113,7 @@ Diff MakeDiff(const Checkpoint& reference, const Checkpoint& actual, const Toler
   const std::shared_ptr<const JudgedComparison>& judged = inspection.judged();
   Diff diff = {reference, actual};
   diff.outcome = judged->failing == 0 ? Outcome::kHolds : Outcome::kViolated;
+  diff.has_bounds = HasBound(tolerance);
   diff.verdict = judged->Headline();
   diff.demand =
       HasBound(tolerance) ? ToleranceText(tolerance) : "with no bound, only identical ones pass";

@@ -28,6 +28,7 @@ struct DiffOptions {
 struct DiffRow {
   ComparedTensor tensor;
   bool fails = false;
+  double severity = 0;      // With bounds, its error over its bound.
   std::string cause = {};   // "likely cause: ...", for those of the worst that fail and have one.
   std::string advice = {};  // For the first of those that has any.
 
@@ -44,6 +45,7 @@ struct Diff {
   Checkpoint reference;
   Checkpoint actual;
   Outcome outcome = Outcome::kHolds;
+  bool has_bounds = false;
   std::string verdict = {};                // "3 of 8 tensors fail"
   std::string demand = {};                 // "each tensor: relerr <= 0.1"
   std::string advice = {};                 // Lines with the flags that would pair more tensors.

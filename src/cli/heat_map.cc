@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "cli/markup.h"
@@ -70,60 +71,102 @@ struct LayerGrid {
   }
 };
 
-// Colours relerr on a log scale that spans those found, and at least a factor of ten, so that
-// noise does not look like a pattern.
+// Each is ever darker, so that the order survives colour blindness and grey print.
+using Rgb = std::array<double, 3>;
+constexpr std::array<Rgb, 5> kWarmRamp = {
+    {{255, 250, 214}, {253, 216, 130}, {247, 146, 72}, {208, 56, 52}, {110, 10, 56}}};
+constexpr std::array<Rgb, 3> kWithinRamp = {{{240, 249, 238}, {192, 229, 200}, {112, 190, 170}}};
+constexpr std::array<Rgb, 2> kBeyondRamp = {{{208, 56, 52}, {110, 10, 56}}};
+
+// `heat` is from 0 to 1.
+std::string ColourOn(std::span<const Rgb> ramp, double heat) {
+  const double position = std::clamp(heat, 0.0, 1.0) * static_cast<double>(ramp.size() - 1);
+  const std::size_t below = std::min(static_cast<std::size_t>(position), ramp.size() - 2);
+  std::vector<std::string> channels;
+  for (std::size_t c = 0; c < 3; ++c) {
+    const double share = position - static_cast<double>(below);
+    channels.push_back(Cat(std::lround(std::lerp(ramp[below][c], ramp[below + 1][c], share))));
+  }
+  return Cat("rgb(", Join(channels, ","), ")");
+}
+
+std::string RampHtml(std::span<const Rgb> ramp) {
+  std::vector<std::string> colours;
+  for (const Rgb& stop : ramp) colours.push_back(ColourOn(std::array{stop, stop}, 0));
+  return Cat(" <i class=\"ramp\" style=\"background:linear-gradient(90deg,", Join(colours, ","),
+             ")\"></i> ");
+}
+
+// With no bounds, it colours relerr on a log scale that spans those found, and at least a factor of
+// ten, so that noise does not look like a pattern.
 class HeatScale {
  public:
-  explicit HeatScale(const Diff& diff) {
-    for (const DiffRow& row : diff.rows) {
-      const double relerr = row.tensor.sums.distance().relerr;
-      if (!row.tensor.comparable() || relerr == 0 || std::isinf(relerr)) continue;
+  explicit HeatScale(const PageSection& section) : has_bounds_(section.has_bounds) {
+    for (const PageRow& row : section.rows) {
+      const double relerr = row.relerr.value_or(0);
+      if (relerr == 0 || std::isinf(relerr)) continue;
       low_ = std::min(low_, std::log10(relerr));
       high_ = std::max(high_, std::log10(relerr));
     }
     if (low_ <= high_) low_ = std::min(low_, high_ - 1);
   }
 
-  // From 0 to 1.
-  double Heat(double relerr) const { return (std::log10(relerr) - low_) / (high_ - low_); }
-
-  static std::string Colour(double heat) {
-    const double position = std::clamp(heat, 0.0, 1.0) * (kStops.size() - 1);
-    const std::size_t below = std::min(static_cast<std::size_t>(position), kStops.size() - 2);
-    std::vector<std::string> channels;
-    for (std::size_t c = 0; c < 3; ++c) {
-      const double share = position - static_cast<double>(below);
-      channels.push_back(
-          Cat(std::lround(std::lerp(kStops[below][c], kStops[below + 1][c], share))));
-    }
-    return Cat("rgb(", Join(channels, ","), ")");
-  }
+  std::string_view Title() const { return has_bounds_ ? "Error over its bound," : "relerr"; }
 
   std::string Legend() const {
-    if (low_ > high_) return "";
-    std::vector<std::string> colours;
-    for (std::size_t i = 0; i < kStops.size(); ++i) {
-      colours.push_back(Colour(static_cast<double>(i) / (kStops.size() - 1)));
+    if (has_bounds_) {
+      return Cat("holds: 0", RampHtml(kWithinRamp), "1 &emsp; fails: 1", RampHtml(kBeyondRamp),
+                 "10 or more");
     }
-    return Cat(Figure(std::pow(10.0, low_), 2),
-               " <i class=\"ramp\" style=\"background:linear-gradient(90deg,", Join(colours, ","),
-               ")\"></i> ", Figure(std::pow(10.0, high_), 2), " (log scale)");
+    if (low_ > high_) return "";
+    return Cat(Figure(std::pow(10.0, low_), 2), RampHtml(kWarmRamp),
+               Figure(std::pow(10.0, high_), 2), " (log scale)");
+  }
+
+  // A tensor may fail for one of its rows, with the whole of it within the bound.
+  std::string Label(const PageRow& row) const {
+    if (!row.relerr) return row.result;
+    if (!has_bounds_) return Figure(*row.relerr, 2);
+    return row.fails && row.excess <= 1 ? "fails" : Figure(row.excess, 2);
+  }
+
+  std::string Tip(const PageRow& row) const {
+    const std::string tip =
+        Cat(NameText(row.name), row.fails && has_bounds_ ? " fails" : "", ": ", row.result);
+    if (!row.relerr) return tip;
+    return Cat(tip, ", relerr ", Figure(*row.relerr),
+               has_bounds_ ? Cat(", ", Figure(row.excess, 2), " of its bound") : "");
+  }
+
+  // The attributes of its cell.
+  std::string Paint(const PageRow& row) const {
+    if (!row.relerr) return "class=\"unpaired\"";
+    if (std::isinf(*row.relerr)) return "class=\"infinite dark\"";
+    if (has_bounds_ && row.fails) {
+      return Fill(kBeyondRamp, std::log10(std::max(row.excess, 1.0)), true);
+    }
+    if (*row.relerr == 0) return "class=\"same\"";
+    if (has_bounds_) return Fill(kWithinRamp, row.excess, false);
+    const double heat = (std::log10(*row.relerr) - low_) / (high_ - low_);
+    return Fill(kWarmRamp, heat, heat > 0.62);
   }
 
  private:
-  // Ever darker, so that the order survives colour blindness and grey print.
-  static constexpr std::array<std::array<double, 3>, 5> kStops = {
-      {{255, 250, 214}, {253, 216, 130}, {247, 146, 72}, {208, 56, 52}, {110, 10, 56}}};
+  static std::string Fill(std::span<const Rgb> ramp, double heat, bool is_dark) {
+    return Cat(is_dark ? "class=\"dark\" " : "", "style=\"background:", ColourOn(ramp, heat), '"');
+  }
 
+  bool has_bounds_;
   double low_ = HUGE_VAL;
   double high_ = -HUGE_VAL;
 };
 
 class HeatMap {
  public:
-  explicit HeatMap(const Diff& diff) : rows_(diff.rows), scale_(diff) {
+  HeatMap(const PageSection& section, std::size_t first_id)
+      : rows_(section.rows), first_id_(first_id), scale_(section) {
     for (std::size_t i = 0; i < rows_.size(); ++i) {
-      const std::optional<LayerPlace> place = FindLayerPlace(rows_[i].tensor.name);
+      const std::optional<LayerPlace> place = FindLayerPlace(rows_[i].name);
       if (!place) {
         loose_.push_back(i);
         continue;
@@ -141,8 +184,8 @@ class HeatMap {
   }
 
   std::string Html() const {
-    std::string html =
-        Cat("<h2>relerr by layer and module</h2>\n<div class=\"legend\">", scale_.Legend(), R"(
+    std::string html = Cat("<h2>", scale_.Title(),
+                           " by layer and module</h2>\n<div class=\"legend\">", scale_.Legend(), R"(
 <i class="same"></i> equal <i class="infinite"></i> infinite
 <i class="unpaired"></i> not comparable</div>
 <div class="maps">
@@ -183,7 +226,7 @@ class HeatMap {
     if (loose_.empty()) return "";
     std::map<std::string, std::size_t, NaturalLess> shown;
     for (std::size_t i = 0; i < std::min(loose_.size(), kMostLooseTensors); ++i) {
-      shown.emplace(rows_[loose_[i]].tensor.name, loose_[i]);
+      shown.emplace(rows_[loose_[i]].name, loose_[i]);
     }
     std::string lines;
     for (const auto& [name, index] : shown) lines += LineHtml(name, CellHtml(index, true));
@@ -192,26 +235,13 @@ class HeatMap {
   }
 
   std::string CellHtml(std::size_t index, bool with_figure) const {
-    const ComparedTensor& tensor = rows_[index].tensor;
-    const double relerr = tensor.sums.distance().relerr;
-    const std::string label =
-        tensor.comparable() ? Figure(relerr, 2) : std::string(RelationWord(tensor.relation));
-    const std::string tip = Cat(NameText(tensor.name), ": ", RelationWord(tensor.relation),
-                                tensor.comparable() ? ", relerr " + Figure(relerr) : "");
-    return Cat("<td><a href=\"#t", index, "\" ",
-               tensor.comparable() ? PaintOf(relerr) : "class=\"unpaired\"", " title=\"",
-               Markup(tip), "\">", with_figure ? label : "", "</a></td>");
+    const PageRow& row = rows_[index];
+    return Cat("<td><a href=\"#t", first_id_ + index, "\" ", scale_.Paint(row), " title=\"",
+               Markup(scale_.Tip(row)), "\">", with_figure ? scale_.Label(row) : "", "</a></td>");
   }
 
-  std::string PaintOf(double relerr) const {
-    if (relerr == 0) return "class=\"same\"";
-    if (std::isinf(relerr)) return "class=\"infinite dark\"";
-    const double heat = scale_.Heat(relerr);
-    return Cat(heat > 0.62 ? "class=\"dark\" " : "", "style=\"background:", HeatScale::Colour(heat),
-               '"');
-  }
-
-  const std::vector<DiffRow>& rows_;
+  const std::vector<PageRow>& rows_;
+  std::size_t first_id_;
   HeatScale scale_;
   std::map<std::string, LayerGrid, NaturalLess> grids_;
   std::vector<std::size_t> loose_;
@@ -219,6 +249,8 @@ class HeatMap {
 
 }  // namespace
 
-std::string HeatMapHtml(const Diff& diff) { return HeatMap(diff).Html(); }
+std::string HeatMapHtml(const PageSection& section, std::size_t first_id) {
+  return HeatMap(section, first_id).Html();
+}
 
 }  // namespace ckptest::detail::cli

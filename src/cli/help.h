@@ -4,6 +4,7 @@
 namespace ckptest::detail::cli {
 
 inline constexpr char kMainHelp[] = R"(Examples:
+  ckptest check model.Q4_K_M.gguf --source model/
   ckptest ls model.gguf
   ckptest diff base/ tuned/ --html diff.html
   ckptest lock model/ -o model.lock.json
@@ -19,7 +20,9 @@ inline constexpr char kLsHelp[] = R"(Examples:
   ckptest ls model.gguf
   ckptest ls run/step-1000 --stats --select '*.lora_*')";
 
-inline constexpr char kDiffHelp[] = R"(With no bound, only identical tensors pass.
+inline constexpr char kDiffHelp[] =
+    R"(With no bound, only identical tensors pass. For a quantised or converted model,
+`ckptest check ACTUAL --source REFERENCE` needs no bound, and judges the settings too.
 
 Examples:
   ckptest diff base/ tuned/ --report diff.tsv --html diff.html
@@ -37,8 +40,15 @@ inline constexpr char kLockHelp[] = R"(Examples:
   ckptest lock model/ -o model.lock.json
   ckptest lock step-1000.pt --except 'optimizer.*' -o weights.lock.json)";
 
-inline constexpr char kCheckHelp[] = R"(Examples:
+inline constexpr char kCheckHelp[] =
+    R"(With --source, each tensor is held to the error of its own encoding, and the settings
+and the tokenizer are compared too. It needs neither --hf-layout nor --dequantize, and a
+glob may use the names of either side. Of several paths, the highest exit code counts.
+
+Examples:
   ckptest check model.gguf
+  ckptest check quants/*.gguf --source model/ --html quants.html
+  ckptest check merged.Q8_0.gguf --source base/ --adapter lora/ --rounded
   ckptest check model/ --lock model.lock.json --junit report.xml
   ckptest check model.Q8_0.gguf --hf-layout --lock model.lock.json --relerr 0.01)";
 
@@ -46,6 +56,7 @@ inline constexpr char kInitHelp[] = R"(It overwrites nothing.
 
 Examples:
   ckptest init model.gguf
+  ckptest init model.Q4_K_M.gguf --source model/
   ckptest init run/step-1000 --except 'optimizer.*' -o contracts/)";
 
 }  // namespace ckptest::detail::cli

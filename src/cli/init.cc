@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <system_error>
 #include <vector>
@@ -74,16 +75,28 @@ Reply RunInit(const Settings& settings, const InitOptions& options) {
       ThrowInTheWay(paths.back());
     }
   }
-  const Checkpoint checkpoint = OpenInput(options.path, settings);
+  const Inputs whole = OpenWhole({options.path}, settings.limits);
+  const Checkpoint checkpoint = Selected(whole, settings.selection).checkpoints[0];
+  const std::optional<Source> source = OpenSource(options.source, settings);
   const Lock lock = LockWithProgress(checkpoint);
-  const std::vector<CheckResult> checks = CheckSoundness(checkpoint);
+  Starter starter = {options.path, CheckSoundness(checkpoint), options.source};
+  if (source) {
+    const SourceScope scope = ScopeOf(whole.checkpoints[0], *source, settings.selection);
+    starter.source.ignore = scope.ignore;
+    starter.fidelity = CheckFidelity(scope, *source);
+  }
+  std::vector<CheckResult> checks = starter.soundness;
+  checks.insert(checks.end(), starter.fidelity.begin(), starter.fidelity.end());
 
   std::error_code error;
   create_directories(options.folder, error);
   if (error) ThrowArtifactError(options.folder, "the folder cannot be made: " + error.message());
-  const Path from_project = PathFromProject(options.path, options.folder);
-  CreateAllOrNone(paths, {StarterBuildText(), StarterTestText(from_project, settings, checks),
-                          LockFileText(DataOf(lock))});
+  starter.checkpoint = PathFromProject(options.path, options.folder);
+  for (std::optional<Path>* path : {&starter.source.path, &starter.source.adapter}) {
+    if (*path) *path = PathFromProject(**path, options.folder);
+  }
+  CreateAllOrNone(
+      paths, {StarterBuildText(), StarterTestText(starter, settings), LockFileText(DataOf(lock))});
   return {Outcome::kHolds, settings.json ? WrittenJson(checkpoint, paths, checks)
                                          : InitText(checkpoint, options.folder, paths, checks)};
 }

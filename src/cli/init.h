@@ -3,12 +3,14 @@
 
 #include "ckptest/checkpoint.h"
 #include "cli/command.h"
+#include "cli/source.h"
 
 namespace ckptest::detail::cli {
 
 struct InitOptions {
   Path path;
   Path folder = ".";
+  SourceOptions source;
 };
 
 Reply RunInit(const Settings& settings, const InitOptions& options);

@@ -236,11 +236,21 @@ std::string ScalesJson(Outcome outcome, const std::vector<ScaleSurvey>& surveys)
   return JsonText({{"outcome", OutcomeKey(outcome)}, {"inputs", std::move(inputs)}});
 }
 
-std::string CheckJson(const Checkpoint& checkpoint, const CheckRun& run) {
-  return JsonText({{"outcome", OutcomeKey(run.outcome())},
-                   {"checkpoint", CheckpointJson(checkpoint)},
-                   {"checks", ChecksJson(run.results)},
-                   {"skipped", run.skipped}});
+std::string CheckJson(const std::vector<CheckRun>& runs, const std::optional<Source>& source) {
+  Json inputs = Json::array();
+  for (const CheckRun& run : runs) {
+    inputs.push_back({{"outcome", OutcomeKey(run.outcome())},
+                      {"checkpoint", run.checkpoint ? CheckpointJson(*run.checkpoint)
+                                                    : Json{{"path", ValidUtf8(run.path.native())}}},
+                      {"checks", ChecksJson(run.results)},
+                      {"skipped", run.skipped}});
+  }
+  Json json = runs.size() == 1
+                  ? inputs[0]
+                  : Json{{"outcome", OutcomeKey(WorstOutcome(runs))}, {"inputs", inputs}};
+  if (source) json["source"] = CheckpointJson(source->opened[0]);
+  if (source && source->options.adapter) json["adapter"] = CheckpointJson(source->opened[1]);
+  return JsonText(json);
 }
 
 std::string WrittenJson(const Checkpoint& checkpoint, const std::vector<Path>& files,

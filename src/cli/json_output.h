@@ -3,6 +3,7 @@
 // UTF-8 is escaped as it is on the terminal.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,7 +18,7 @@ namespace ckptest::detail::cli {
 std::string ListingJson(const Listing& listing);
 std::string DiffJson(const Diff& diff);
 std::string ScalesJson(Outcome outcome, const std::vector<ScaleSurvey>& surveys);
-std::string CheckJson(const Checkpoint& checkpoint, const CheckRun& run);
+std::string CheckJson(const std::vector<CheckRun>& runs, const std::optional<Source>& source);
 std::string WrittenJson(const Checkpoint& checkpoint, const std::vector<Path>& files,
                         const std::vector<CheckResult>& checks = {});
 std::string ErrorJson(const std::string& message);

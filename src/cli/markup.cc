@@ -1,5 +1,9 @@
 #include "cli/markup.h"
 
+#include <sstream>
+#include <vector>
+
+#include "cli/wording.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
@@ -25,6 +29,17 @@ std::string Markup(std::string_view text) {
     }
   }
   return markup;
+}
+
+std::string MarkupLines(const std::string& text) {
+  std::vector<std::string> lines;
+  std::istringstream in(text);
+  for (std::string line; std::getline(in, line);) lines.push_back(Markup(line));
+  return Join(lines, "\n");
+}
+
+std::string OutcomeBadge(Outcome outcome) {
+  return Cat("<span class=\"", OutcomeWord(outcome), "\">", OutcomeWord(outcome), "</span>");
 }
 
 }  // namespace ckptest::detail::cli

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <filesystem>
 #include <string>
@@ -10,10 +11,21 @@
 
 #include "cli/contents.h"
 #include "formats/weight_files.h"
+#include "models/config/config_files.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {
 namespace {
+
+// They are read only when a check asks for them, so no artifact lists them.
+constexpr std::array kFilesBesideWeights = {"config.json",         "generation_config.json",
+                                            "adapter_config.json", "quantize_config.json",
+                                            "quant_config.json",   "hf_quant_config.json",
+                                            "tokenizer.json",      "tokenizer_config.json",
+                                            "tokenizer.model",     "special_tokens_map.json",
+                                            "added_tokens.json",   "vocab.json",
+                                            "vocab.txt",           "merges.txt",
+                                            "chat_template.jinja", "chat_template.json"};
 
 // Works for files that do not exist yet, too.
 bool NameOneFile(const Path& left, const Path& right) {
@@ -59,6 +71,8 @@ std::vector<Path> FilesOf(const std::vector<Checkpoint>& checkpoints) {
     paths.push_back(ArtifactOf(checkpoint).path);
     for (const FilePtr& file : ArtifactOf(checkpoint).files) paths.push_back(file->path());
     for (const FilePtr& file : ArtifactOf(checkpoint).side_files) paths.push_back(file->path());
+    const Path folder = ModelFolderOf(ArtifactOf(checkpoint));
+    for (const char* name : kFilesBesideWeights) paths.push_back(folder / name);
   }
   return paths;
 }

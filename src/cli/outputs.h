@@ -14,7 +14,7 @@ struct Output {
   std::optional<Path> path;  // If the flag was given.
 };
 
-// Every file behind the checkpoints: shards and indexes too.
+// Every file behind the checkpoints: shards, indexes, settings and tokenizers too.
 std::vector<Path> FilesOf(const std::vector<Checkpoint>& checkpoints);
 
 // Call it before the long work. Throws UsageError if an output is, by any name or link, an input,

@@ -41,10 +41,10 @@ std::vector<std::string> NamesOfAll(const Inputs& inputs) {
   throw UsageError(Cat("--select and --except leave no tensor of ", subject));
 }
 
-void ApplyGlobs(const GlobFilter& filter, Inputs& inputs) {
-  // A glob that matches on one side only is no mistake: it shows what is missing.
-  if (!filter.select.empty()) RequireEachGlobMatches(NamesOfAll(inputs), filter.select);
-  const auto is_kept = [&](const auto& entry) { return filter.Keeps(entry.name); };
+}  // namespace
+
+Inputs Narrowed(Inputs inputs, const std::function<bool(const std::string&)>& keeps) {
+  const auto is_kept = [&](const auto& entry) { return keeps(entry.name); };
   if (std::optional<Checkpoint>& tables = inputs.computed_tables) {
     tables = KeepIf(*tables, is_kept);
     if (DataOf(*tables).entries.empty()) tables.reset();
@@ -54,13 +54,13 @@ void ApplyGlobs(const GlobFilter& filter, Inputs& inputs) {
     if (DataOf(checkpoint).entries.empty())
       ThrowNothingSelected(PathText(ArtifactOf(checkpoint).path));
   }
-  if (!inputs.lock) return;
-  Picks picks = PickKept(DataOf(*inputs.lock).names, filter);
+  if (!inputs.lock) return inputs;
+  Picks picks = PickKept(DataOf(*inputs.lock).names, {});
+  std::erase_if(picks, std::not_fn(is_kept));
   if (picks.empty()) ThrowNothingSelected(LockText(*inputs.lock));
   inputs.lock = ViewOf(*inputs.lock, std::move(picks));
+  return inputs;
 }
-
-}  // namespace
 
 Inputs Selected(Inputs inputs, const Selection& selection) {
   if (selection.dequantize) {
@@ -76,12 +76,12 @@ Inputs Selected(Inputs inputs, const Selection& selection) {
       checkpoint = checkpoint.StripPrefixes(prefixes);
     if (inputs.lock) inputs.lock = inputs.lock->StripPrefixes(prefixes);
   }
-  if (!selection.select.empty() || !selection.except.empty()) {
-    ApplyGlobs({{selection.select.begin(), selection.select.end()},
-                {selection.except.begin(), selection.except.end()}},
-               inputs);
-  }
-  return inputs;
+  if (selection.select.empty() && selection.except.empty()) return inputs;
+  const GlobFilter filter = {{selection.select.begin(), selection.select.end()},
+                             {selection.except.begin(), selection.except.end()}};
+  // A glob that matches on one side only is no mistake: it shows what is missing.
+  if (!filter.select.empty()) RequireEachGlobMatches(NamesOfAll(inputs), filter.select);
+  return Narrowed(std::move(inputs), [&](const std::string& name) { return filter.Keeps(name); });
 }
 
 }  // namespace ckptest::detail::cli

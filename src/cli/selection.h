@@ -1,7 +1,9 @@
 // The views that the flags ask for.
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "ckptest/checkpoint.h"
@@ -20,5 +22,8 @@ struct Inputs {
 // The selection applies to every checkpoint, and to the lock. Throws UsageError if it leaves one of
 // them empty, if a --select matches in none, or if --hf-layout finds no GGUF or ONNX.
 Inputs Selected(Inputs inputs, const Selection& selection);
+
+// What `keeps` accepts of each checkpoint and of the lock. Throws UsageError if one is left empty.
+Inputs Narrowed(Inputs inputs, const std::function<bool(const std::string&)>& keeps);
 
 }  // namespace ckptest::detail::cli

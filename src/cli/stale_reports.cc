@@ -61,13 +61,13 @@ void WithdrawEarlierReports(const std::vector<std::string>& arguments, const Pat
       "Finish", Outcome::kError,
       "ckptest did not finish: it was stopped, ran out of memory, or is still running"};
   for (const Path& path : ReportsNamedIn(arguments)) {
-    if (IsJunitReport(path)) ReplaceReport(path, CheckJunit({subject, {unfinished}}));
+    if (IsJunitReport(path)) ReplaceReport(path, CheckJunit({CheckRun{subject, {unfinished}}}));
   }
 }
 
 void ReportFailedCall(const std::vector<std::string>& arguments, const Path& subject,
                       const std::string& message) {
-  const std::string report = CheckJunit({subject, {{"Open", Outcome::kError, message}}});
+  const std::string report = CheckJunit({UnopenedRun(subject, message)});
   for (const Path& path : ReportsNamedIn(arguments)) {
     try {
       if (IsJunitReport(path)) {

@@ -16,9 +16,15 @@ inline constexpr std::string_view kStarterLockFile = "checkpoint.lock.json";
 
 std::string StarterBuildText();
 
-// `checkpoint` is absolute, or relative to the project. Each check becomes a test, which is
-// disabled unless the check holds today.
-std::string StarterTestText(const Path& checkpoint, const Settings& settings,
-                            const std::vector<CheckResult>& checks);
+// Its paths are absolute, or relative to the project.
+struct Starter {
+  Path checkpoint;
+  std::vector<CheckResult> soundness;
+  SourceOptions source;
+  std::vector<CheckResult> fidelity = {};
+};
+
+// Each check becomes a test, which is disabled unless the check holds today.
+std::string StarterTestText(const Starter& starter, const Settings& settings);
 
 }  // namespace ckptest::detail::cli

@@ -16,7 +16,8 @@ endfunction()
 
 run(${CMAKE_COMMAND} --install "${build}" --config "${config}" --prefix "${prefix}")
 run("${prefix}/${bindir}/ckptest" init "${model}" -o "${project}"
-  --strip-prefix absent. --select "*" --except "absent.*" --except absent --max-rank 8)
+  --strip-prefix absent. --select "*" --except "absent.*" --except absent --max-rank 8
+  --source "${data}/faults/nan_experts.gguf" --rounded --slack 1.5 --ignore absent)
 
 # The starter is built as the library was, so that it links under a sanitizer too.
 load_cache("${build}" READ_WITH_PREFIX built_ CMAKE_GENERATOR CMAKE_CXX_COMPILER CMAKE_CXX_FLAGS

@@ -46,7 +46,7 @@ TEST_F(Habits, AWrongCallSaysWhatIsWrong) {
   EXPECT_THAT(Refusal({"list"}), HasSubstr("there is no command \"list\""));
   EXPECT_EQ(Refusal({"diff", "--relerror"}),
             "ckptest: there is no flag \"--relerror\"\nSee `ckptest diff --help`.\n");
-  EXPECT_THAT(Refusal({"check", "a.gguf", "b.gguf"}), HasSubstr("one argument too many"));
+  EXPECT_THAT(Refusal({"ls", "a.gguf", "b.gguf"}), HasSubstr("one argument too many"));
   EXPECT_THAT(Refusal({"ls", "a.gguf", "--threads", "0"}), HasSubstr("from 1 to"));
   EXPECT_THAT(Refusal({"ls", "a.gguf", "--max-rank", "1"}), HasSubstr("raise --max-rank"));
   EXPECT_THAT(Refusal({"ls", "a.gguf", "--max-tensors", "1"}), HasSubstr("raise --max-tensors"));

@@ -98,7 +98,9 @@ def write_blocks() -> None:
     (DATA / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
-def convert(config: Any, folder: Path, gguf_path: Path, file_type: str) -> None:
+def convert(
+    config: Any, folder: Path, gguf_path: Path, file_type: str, with_config: bool = False
+) -> None:
     """Saves a random model, and runs llama.cpp's converter on it, without a vocabulary."""
     conversion, gguf = importlib.import_module("conversion"), importlib.import_module("gguf")
     torch.manual_seed(5)
@@ -114,7 +116,8 @@ def convert(config: Any, folder: Path, gguf_path: Path, file_type: str) -> None:
         converter(
             Path(scratch), gguf.LlamaFileType[file_type], gguf_path, model_name="tiny"
         ).write()
-        (folder / "model.safetensors").write_bytes(Path(scratch, "model.safetensors").read_bytes())
+        for name in ["model.safetensors", "config.json"] if with_config else ["model.safetensors"]:
+            (folder / name).write_bytes(Path(scratch, name).read_bytes())
 
 
 def decoder_config(kind: str, **overrides: Any) -> Any:
@@ -149,7 +152,7 @@ def write_example() -> None:
     )
     with tempfile.TemporaryDirectory() as scratch:
         unquantised = Path(scratch, "model.gguf")
-        convert(config, EXAMPLE / "source", unquantised, "MOSTLY_BF16")
+        convert(config, EXAMPLE / "source", unquantised, "MOSTLY_BF16", with_config=True)
         command = [PREFIX / "bin/llama-quantize", unquantised, EXAMPLE / "model.gguf", "Q4_0", "1"]
         subprocess.run([str(word) for word in command], check=True, capture_output=True)
 
