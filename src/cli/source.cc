@@ -37,7 +37,7 @@ struct SortedOutNames {
   NameSet dropped;
 };
 
-SortedOutNames SortOut(const Pairing& pairing, std::size_t entries, const Checkpoint& source,
+SortedOutNames SortOut(const Pairing& pairing, std::size_t entries, const Source& source,
                        const Selection& selection) {
   SortedOutNames names;
   const auto add = [&](const std::vector<std::string>& aliases, bool is_selected) {
@@ -59,11 +59,17 @@ SortedOutNames SortOut(const Pairing& pairing, std::size_t entries, const Checkp
   }
 
   // A missing tensor has no name in the subject, so a glob for those names cannot rule it out.
-  const std::vector<std::string> source_names = Dequantized(source).names();
+  const std::vector<std::string> source_names = Dequantized(source.model).names();
+  // Nor can a part of a fused tensor be ruled out if a selected part goes uncompared without it.
+  const auto is_stranded = [&](const std::string& name) {
+    return !names.kept.contains(name) && !names.dropped.contains(name) &&
+           AnyGlobMatches(selection.select, {name}) && !AnyGlobMatches(selection.except, {name}) &&
+           !AnyGlobMatches(source.options.ignore, {name});
+  };
   const bool keeps_unpaired =
-      selection.select.empty() || std::ranges::any_of(selection.select, [&](auto& glob) {
-        return !AnyGlobMatches({glob}, source_names);
-      });
+      selection.select.empty() || std::ranges::any_of(pairing.names().shared, is_stranded) ||
+      std::ranges::any_of(selection.select,
+                          [&](auto& glob) { return !AnyGlobMatches({glob}, source_names); });
   std::vector<std::string> unpaired = pairing.names().missing;
   for (const std::string& name : pairing.names().unexpected) unpaired.push_back(name);
   for (const Finding& finding : pairing.misshapen()) unpaired.push_back(finding.name);
@@ -143,7 +149,7 @@ SourceScope ScopeOf(const Checkpoint& whole, const Source& source, const Selecti
     return scope;  // IsFaithfulTo meets the same error, and knows if a setting explains it.
   }
   const SortedOutNames names =
-      SortOut(*pairing, DataOf(scope.subject).entries.size(), source.model, selection);
+      SortOut(*pairing, DataOf(scope.subject).entries.size(), source, selection);
   NameSet globs;
   for (const std::string& name : names.dropped) globs.insert(GlobForDropped(name, names.kept));
   scope.ignore.insert(scope.ignore.end(), globs.begin(), globs.end());

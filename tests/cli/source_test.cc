@@ -99,7 +99,7 @@ TEST_F(AgainstSource, ReportsEachOfSeveralPaths) {
       Check({"gone.gguf", "bad.gguf", "good.gguf", "--junit", "r.xml", "--html", "p.html"});
   EXPECT_EQ(all.code, 2);
   EXPECT_THAT(all.out, EndsWith("3 checkpoints: 1 passes, 1 fails, 1 cannot be judged\n"
-                                "ERROR gone.gguf\nFAIL  bad.gguf\nPASS  good.gguf\n"));
+                                "ERROR  gone.gguf\nFAIL  bad.gguf\nPASS  good.gguf\n"));
   EXPECT_THAT(Contents("r.xml"), AllOf(HasSubstr("tests=\"9\" failures=\"1\" errors=\"1\""),
                                        HasSubstr("<testsuite name=\"good.gguf\" tests=\"4\"")));
   EXPECT_THAT(Contents("p.html"), AllOf(HasSubstr("gone.gguf"), HasSubstr("fails: unfaithful")));
