@@ -27,8 +27,8 @@ PairChunk::PairChunk(DType actual, DType reference, const Chunk& chunk)
       reference_(Info(reference)),
       chunk_(chunk),
       is_fused_(LoadsIntoLanes(actual) && LoadsIntoLanes(reference)),
-      floats_(actual, reference, chunk),
-      doubles_(actual, reference, chunk) {}
+      floats_{{actual, chunk.bytes[0], chunk.count}, {reference, chunk.bytes[1], chunk.count}},
+      doubles_{{actual, chunk.bytes[0], chunk.count}, {reference, chunk.bytes[1], chunk.count}} {}
 
 PairChunk::Range PairChunk::Sum(std::int64_t first, std::int64_t count) {
   const std::int64_t run = is_fused_ ? kMaxKernelValues : kPieceValues;
@@ -70,16 +70,13 @@ void PairChunk::AddRun(std::int64_t first, std::int64_t count, Range& range) {
 
 std::optional<LaneSums> PairChunk::TryF32(std::int64_t first, std::int64_t count) {
   if (actual_.to_float == nullptr || reference_.to_float == nullptr) return std::nullopt;
-  LaneSums sums;
-  if (is_fused_) {
-    sums = SumInF32Lanes(
-        {actual_.dtype, chunk_.bytes[0].data() + first * actual_.block_bytes},
-        {reference_.dtype, chunk_.bytes[1].data() + first * reference_.block_bytes}, count);
-  } else {
-    const auto [actual, reference] = floats_.At(first);
-    sums = SumInF32Lanes({DType::kF32, reinterpret_cast<const std::byte*>(actual)},
-                         {DType::kF32, reinterpret_cast<const std::byte*>(reference)}, count);
-  }
+  const auto input = [&](const DTypeInfo& info, int side) -> LaneInput {
+    if (LoadsIntoLanes(info.dtype)) {
+      return {info.dtype, chunk_.bytes[side].data() + first * info.block_bytes};
+    }
+    return {DType::kF32, reinterpret_cast<const std::byte*>(floats_[side].At(first))};
+  };
+  LaneSums sums = SumInF32Lanes(input(actual_, 0), input(reference_, 1), count);
   // The dot product follows from the three norms, unless one side dwarfs the other.
   const bool alike = sums.actual_squares <= 16 * sums.reference_squares &&
                      sums.reference_squares <= 16 * sums.actual_squares;
@@ -92,8 +89,7 @@ std::optional<LaneSums> PairChunk::TryF32(std::int64_t first, std::int64_t count
 }
 
 std::optional<LaneSums> PairChunk::TryF64(std::int64_t first, std::int64_t count) {
-  const auto [actual, reference] = doubles_.At(first);
-  const LaneSums sums = SumInF64Lanes(actual, reference, count);
+  const LaneSums sums = SumInF64Lanes(doubles_[0].At(first), doubles_[1].At(first), count);
   const bool lost_digits =
       (IsWiderThanDouble(actual_.dtype) && sums.actual_max_abs >= 0x1p53) ||
       (IsWiderThanDouble(reference_.dtype) && sums.reference_max_abs >= 0x1p53);

@@ -31,32 +31,28 @@ class PairChunk {
   void Locate(Range& range);
 
  private:
-  // Both sides of the aligned piece that was decoded last.
+  // One side's aligned piece that was decoded last.
   template <class Value>
   class Pieces {
    public:
-    Pieces(DType actual, DType reference, const Chunk& chunk)
-        : actual_(actual, chunk.bytes[0]),
-          reference_(reference, chunk.bytes[1]),
-          size_(chunk.count) {}
+    Pieces(DType dtype, std::span<const std::byte> bytes, std::int64_t size)
+        : decoder_(dtype, bytes), size_(size) {}
 
     // The values from `first` to the end of its piece.
-    std::pair<const Value*, const Value*> At(std::int64_t first) {
+    const Value* At(std::int64_t first) {
       const std::int64_t start = first - first % kPieceValues;
       if (start != start_) {
-        const std::int64_t count = std::min(kPieceValues, size_ - start);
-        values_ = {actual_.At(start, count).data(), reference_.At(start, count).data()};
+        values_ = decoder_.At(start, std::min(kPieceValues, size_ - start)).data();
         start_ = start;
       }
-      return {values_.first + (first - start), values_.second + (first - start)};
+      return values_ + (first - start);
     }
 
    private:
-    PieceDecoder<Value> actual_;
-    PieceDecoder<Value> reference_;
+    PieceDecoder<Value> decoder_;
     std::int64_t size_;
     std::int64_t start_ = -1;
-    std::pair<const Value*, const Value*> values_;
+    const Value* values_ = nullptr;
   };
 
   void AddRun(std::int64_t first, std::int64_t count, Range& range);
@@ -67,9 +63,9 @@ class PairChunk {
   const DTypeInfo& actual_;
   const DTypeInfo& reference_;
   const Chunk& chunk_;
-  bool is_fused_;  // Whether the kernel reads the stored bytes, with no decoding first.
-  Pieces<float> floats_;
-  Pieces<double> doubles_;
+  bool is_fused_;            // Whether the kernel reads the stored bytes of both sides.
+  Pieces<float> floats_[2];  // The actual side, and the reference.
+  Pieces<double> doubles_[2];
 };
 
 }  // namespace ckptest::detail
