@@ -206,8 +206,9 @@ Reply RunCheck(const Settings& settings, const CheckOptions& options) {
   for (const auto& path : {options.lock, options.source.path, options.source.adapter}) {
     if (path) shared.push_back(*path);
   }
-  RequireSafeOutputs(outputs, shared);
-  RequireSafeOutputs(outputs, options.paths);
+  std::vector<Path> named = options.paths;
+  named.insert(named.end(), shared.begin(), shared.end());
+  RequireSafeOutputs(outputs, named);
   if (options.tolerance.relerr) ValidateForLock(options.tolerance);
   const std::optional<Lock> lock = OpenWhole({}, settings.limits, options.lock).lock;
   const std::optional<Source> source = OpenSource(options.source, settings);

@@ -58,6 +58,13 @@ std::string ObjectionTo(const Path& path, const std::vector<Path>& inputs) {
   for (const Path& input : inputs) {
     if (equivalent(path, input, error)) return "would replace the input " + PathText(input);
   }
+  for (const Path& input : inputs) {
+    const Path folder = is_directory(input, error) ? input : input.parent_path();
+    for (const char* name : kFilesBesideWeights) {
+      if (equivalent(path, folder / name, error))
+        return "would replace the input " + PathText(folder / name);
+    }
+  }
   if (IsStandardOutput(path)) return "is standard output too";
   // In `ckptest scales --out *.gguf`, the first model is no input, and must survive all the same.
   return LooksLikeWeights(path) ? "would replace a checkpoint, or what looks like one" : "";
@@ -71,8 +78,7 @@ std::vector<Path> FilesOf(const std::vector<Checkpoint>& checkpoints) {
     paths.push_back(ArtifactOf(checkpoint).path);
     for (const FilePtr& file : ArtifactOf(checkpoint).files) paths.push_back(file->path());
     for (const FilePtr& file : ArtifactOf(checkpoint).side_files) paths.push_back(file->path());
-    const Path folder = ModelFolderOf(ArtifactOf(checkpoint));
-    for (const char* name : kFilesBesideWeights) paths.push_back(folder / name);
+    paths.push_back(ModelFolderOf(ArtifactOf(checkpoint)));
   }
   return paths;
 }

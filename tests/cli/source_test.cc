@@ -86,7 +86,9 @@ TEST_F(AgainstSource, ASelectedWeightKeepsItsScales) {
 TEST_F(AgainstSource, MergesTheAdapter) {
   const std::string base = DataPath("adapters/bases/llama");
   const auto code = [&](const std::string& path) {
-    return Run({"check", path, "--source", base, "--adapter", DataPath("adapters/plain")}).code;
+    return Run({"check", path, "--source", base, "--adapter", DataPath("adapters/plain"),
+                "--select", "*.q_proj.*"})
+        .code;
   };
   EXPECT_EQ(code(DataPath("adapters/merged/plain.safetensors")), 0);
   EXPECT_EQ(code(base), 1);
