@@ -21,7 +21,7 @@
 namespace ckptest::detail {
 namespace {
 
-constexpr std::string_view kIgnoredReason = "what was to be ignored";
+constexpr std::string_view kIgnoredReason = "what was ignored";
 
 // Two GGUFs are compared as they are, unless they divide the same weights differently.
 bool PairAsStored(const Checkpoint& subject, const Checkpoint& source) {
@@ -109,6 +109,10 @@ Pairing::Pairing(const Checkpoint& subject, const Checkpoint& source,
     : given_subject_(subject), given_source_(source), ignore_(std::move(ignore)) {
   RequireTensors(subject, "the comparison with the source");
   RequireTensors(source, "the comparison with the source");
+  for (const std::string& glob : ignore_) {
+    const std::size_t plain = glob.size() - (glob.ends_with(".*") ? 1 : 0);
+    (glob.find_first_of("*?") >= plain ? ignored_stems_ : other_globs_).insert(glob);
+  }
   subject_ = Dequantized(subject);
   source_ = Dequantized(source);
   BringToCommonNames();
@@ -220,7 +224,12 @@ void Pairing::PairTensors() {
 }
 
 bool Pairing::IsIgnored(const std::string& name) const {
-  return std::ranges::any_of(ignore_, [&](const auto& glob) { return GlobMatches(glob, name); });
+  for (std::size_t dot = 0; !ignored_stems_.empty() && (dot = name.find('.', dot)) != name.npos;) {
+    if (ignored_stems_.contains(name.substr(0, ++dot) + '*')) return true;
+  }
+  return ignored_stems_.contains(name) || std::ranges::any_of(other_globs_, [&](const auto& glob) {
+           return GlobMatches(glob, name);
+         });
 }
 
 const std::vector<Counterpart>& Pairing::At(const PassEntry& entry) {

@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -63,6 +64,9 @@ class Pairing {
   Checkpoint given_subject_;
   Checkpoint given_source_;
   std::vector<std::string> ignore_;
+  // Whole names, and globs such as "layers.3.*". A selection may give thousands of these.
+  std::set<std::string> ignored_stems_;
+  std::set<std::string> other_globs_;
   Checkpoint subject_;
   Checkpoint source_;
   std::optional<GgufLayout> layout_;

@@ -142,7 +142,7 @@ TEST(FaithfulNames, IgnoreByEitherSidesName) {
       HasSubstr("model.layers.0.mlp.up_proj.weight  F32[7,12] (blk.0.ffn_up.weight) is not"));
   for (const char* glob : {"blk.0.ffn_up.*", "*.up_proj.*"}) {
     EXPECT_THAT(PassText(gguf, source, {.ignore = {glob}}),
-                HasSubstr("to be ignored (model.layers.0.mlp.up_proj"));
+                HasSubstr("was ignored (model.layers.0.mlp.up_proj"));
   }
   EXPECT_THAT([&] { IsFaithfulTo(source, {.ignore = {"*"}}).Matches(gguf); },
               ThrowsWith<UsageError>("nothing to check"));
