@@ -37,7 +37,10 @@ std::optional<Settings> ReadSettingsIfThere(const std::filesystem::path& file) {
 std::string ReadTextFile(const std::filesystem::path& file) {
   const FilePtr opened = File::Open(file);
   RequireWithinLimit(file, "the file's size in bytes", opened->size(), {}, kMaxHeaderBytes);
-  const std::string text = AsUtf8(ReadString(*opened, 0, opened->size()));
+  return WithUnixLines(AsUtf8(ReadString(*opened, 0, opened->size())));
+}
+
+std::string WithUnixLines(const std::string& text) {
   std::string lines;
   for (std::size_t i = 0; i < text.size(); ++i) {
     if (text[i] != '\r' || text[i + 1] != '\n') lines += text[i];

@@ -33,6 +33,8 @@ std::optional<Settings> ReadSettingsIfThere(const std::filesystem::path& file);
 // As UTF-8, and with each CRLF as LF, which is how Python reads it.
 std::string ReadTextFile(const std::filesystem::path& file);
 
+std::string WithUnixLines(const std::string& text);  // CRLF becomes LF.
+
 // Every tensor of the artifact that a view began with, as it was opened. `view` must have one.
 Checkpoint WholeFilesOf(const Checkpoint& view);
 

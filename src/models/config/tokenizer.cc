@@ -24,7 +24,15 @@ void AddIdOfText(const Settings& file, const std::string& key, const Vocabulary&
   if (value == nullptr) return;
   const auto text = value->is_object() ? file.Object(key)->Text("content") : file.Text(key);
   const auto token = std::ranges::find(vocabulary.tokens, text, &Token::text);
-  if (token == vocabulary.tokens.end()) return;
+  if (token == vocabulary.tokens.end()) {
+    // transformers appends it. Unused roles often keep a default text, so only the end counts.
+    if (key == "eos_token" && text && !text->empty() && vocabulary.is_whole &&
+        vocabulary.key == "tokenizer.json" && file.path().filename() == "tokenizer_config.json") {
+      ids.push_back({vocabulary.tokens.back().id + 1,
+                     KeyInFile(Cat("the new ", key, ' ', Quoted(*text)), file), false});
+    }
+    return;
+  }
   ids.push_back({token->id, KeyInFile(key, file),
                  token->is_added && vocabulary.key == "tokenizer.json" &&
                      file.path().filename() == "tokenizer_config.json"});
@@ -45,6 +53,7 @@ void AddTemplate(std::string name, ChatTemplate found, TokenizerDescription& tok
   // A GGUF's key has no other letters.
   std::ranges::replace_if(
       name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+  found.text = WithUnixLines(found.text);  // Jinja does the same.
   tokenizer.templates.emplace(std::move(name), std::move(found));
 }
 

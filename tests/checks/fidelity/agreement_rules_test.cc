@@ -22,10 +22,11 @@ Shapes LlamaShapes(bool is_gguf = false, int layers = 2) {
                       {"model.norm", "output_norm", {16}},
                       {"lm_head", "output", {4, 16}}};
   const Row parts[] = {
-      {"self_attn.q_proj", "attn_q", {16, 16}}, {"self_attn.k_proj", "attn_k", {8, 16}},
-      {"self_attn.v_proj", "attn_v", {8, 16}},  {"self_attn.o_proj", "attn_output", {16, 16}},
-      {"mlp.gate_proj", "ffn_gate", {24, 16}},  {"mlp.up_proj", "ffn_up", {24, 16}},
-      {"mlp.down_proj", "ffn_down", {16, 24}},  {"input_layernorm", "attn_norm", {16}}};
+      {"self_attn.q_proj", "attn_q", {16, 16}},      {"self_attn.k_proj", "attn_k", {8, 16}},
+      {"self_attn.v_proj", "attn_v", {8, 16}},       {"self_attn.o_proj", "attn_output", {16, 16}},
+      {"mlp.gate_proj", "ffn_gate", {24, 16}},       {"mlp.up_proj", "ffn_up", {24, 16}},
+      {"mlp.down_proj", "ffn_down", {16, 24}},       {"input_layernorm", "attn_norm", {16}},
+      {"post_attention_layernorm", "ffn_norm", {16}}};
   Shapes shapes;
   for (const Row& row : ends) shapes[Cat(is_gguf ? row.in_gguf : row.name, ".weight")] = row.shape;
   for (int layer = 0; layer < layers; ++layer) {
@@ -66,7 +67,7 @@ class AgreementTest : public ::testing::Test, protected ModelFiles {
 
 TEST_F(AgreementTest, APassSaysWhatItChecked) {
   EXPECT_EQ(Pass(Llama("{}", LlamaShapes(), {{"vocab.txt", "a\nb\nc\n"}})),
-            "which fits config.json; checked: 2 layers (model.layers.*), 16 shapes in them, the "
+            "which fits config.json; checked: 2 layers (model.layers.*), 18 shapes in them, the "
             "size of the vocabulary, the tie of the head, the rows of 3 tokens");
   EXPECT_THAT(Pass(Gguf(LlamaKeys(), LlamaShapes(true))), HasSubstr("fits its own keys"));
   EXPECT_EQ(::testing::DescribeMatcher<const Checkpoint&>(AgreesWithItsConfig(), true),
@@ -80,6 +81,12 @@ TEST_F(AgreementTest, NamesTheSettingThatDoesNotFit) {
     model.layers.0.mlp.down_proj.weight is [16,24], which does not fit intermediate_size = 32 (and 5 more tensors))");
   constexpr const char* kCases[][2] = {
       {R"({"num_hidden_layers": 1})", "layer 1 is there too"},
+      {R"({"num_hidden_layers": 0})", "num_hidden_layers = 0, which no model can have"},
+      {R"({"num_hidden_layers": 1e12})", "which no model can have"},
+      {R"({"hidden_size": "32"})", R"(hidden_size = "32", which no model)"},
+      {R"({"vocab_size": 3.0})", "does not fit vocab_size = 3"},
+      {R"({"attention_bias": true})", "q_proj.bias"},
+      {R"({"model_type": "mixtral", "num_local_experts": 2})", "have no router"},
       {R"({"hidden_size": 32})", "does not fit hidden_size = 32"},
       {R"({"num_key_value_heads": 2})", "k_proj.weight is [8,16], which does not fit the 16 of"},
       {R"({"num_attention_heads": 3})", "hidden_size = 16 is not a multiple of num_attention_h"},
@@ -94,6 +101,7 @@ TEST_F(AgreementTest, NamesTheSettingThatDoesNotFit) {
 TEST_F(AgreementTest, HoldsAGgufAgainstItsKeys) {
   constexpr const char* kCases[][2] = {
       {R"({".block_count": 3})", "llama.block_count = 3, but layer 2 is missing"},
+      {R"({".block_count": 0})", "llama.block_count = 0, which no model can have"},
       {R"({".attention.head_count_kv": 2})", "llama.attention.head_count_kv = 2"},
       {R"({".rope.dimension_count": 16})", "llama.rope.dimension_count = 16 is more than"},
       {R"({"tokenizer.ggml.tokens": ["a", "b", "c"]})", "tokenizer.ggml.tokens has 3 tokens"},
@@ -126,6 +134,9 @@ TEST_F(AgreementTest, AnyOneTensorIsMissedAndAnyOneShape) {
   }
   EXPECT_THAT(Fault(Llama("{}", LessThose(LlamaShapes(), "v_proj"))),
               HasSubstr("model.layers.0, model.layers.1 have no value projection"));
+  for (const char* part : {"self_attn", "mlp", "input_layernorm", "post_attention"}) {
+    EXPECT_THAT(Llama("{}", LessThose(LlamaShapes(), part)), Not(AgreesWithItsConfig())) << part;
+  }
 }
 
 TEST_F(AgreementTest, CountsExpertsAmongDenseLayers) {
@@ -153,6 +164,8 @@ TEST_F(AgreementTest, TheTieIsTrueToTheTensors) {
   EXPECT_THAT(Llama(kTied, LessThose(LlamaShapes(), "embed")), AgreesWithItsConfig());
   EXPECT_THAT(Fault(Llama("{}", LessThose(LlamaShapes(), "lm_head"))),
               HasSubstr("tie_word_embeddings = false, but there is no lm_head.weight"));
+  EXPECT_THAT(Fault(Llama(R"({"tie_word_embeddings": null})", LessThose(LlamaShapes(), "lm_head"))),
+              HasSubstr("false (by default), but there is no lm_head.weight"));
   EXPECT_THAT(Llama(kTied), AgreesWithItsConfig());  // The head is a copy.
 
   std::string bytes = ReadFile(last());
@@ -166,6 +179,10 @@ TEST_F(AgreementTest, TheTieIsTrueToTheTensors) {
 TEST_F(AgreementTest, EveryTokenHasARow) {
   EXPECT_THAT(Fault(Llama("{}", LlamaShapes(), {{"added_tokens.json", R"({"<a\n>": 4, "b": 7})"}})),
               HasSubstr(R"(no row for the token "<a\n>" (id 4) or 1 more)"));
+  EXPECT_THAT(Fault(Llama("{}", LlamaShapes(),
+                          {{"tokenizer.json", R"({"model": {"vocab": {"a": 0, "b": 3}}})"},
+                           {"tokenizer_config.json", R"({"eos_token": "<end>"})"}})),
+              HasSubstr(R"(no row for the id 4 (the new eos_token "<end>")"));
 }
 
 TEST_F(AgreementTest, AnUnknownArchitectureFailsOnlyForWhatIsSure) {
@@ -200,7 +217,7 @@ TEST_F(AgreementTest, QuantisationSettingsFitTheShapes) {
     return Cat(holds ? "holds " : "fails ", why.str());
   };
   EXPECT_THAT(with("{}"), AllOf(HasSubstr("holds"), HasSubstr("the awq settings of")));
-  EXPECT_THAT(with(R"({"group_size": 8})"), AllOf(HasSubstr("fails"), HasSubstr("groups of 8")));
+  EXPECT_THAT(with(R"({"group_size": 8})"), AllOf(HasSubstr("fails"), HasSubstr("group_size = 8")));
   EXPECT_THAT(with(R"({"bits": 8})"), AllOf(HasSubstr("fails"), HasSubstr("gives 8")));
   // A scheme that is not supported is no fault of the model.
   EXPECT_THAT([&] { with(R"({"version": "gemv"})"); }, ThrowsWith<UsageError>("gemv"));
@@ -230,6 +247,13 @@ TEST_F(AgreementTest, AnAdaptersRanksAndTargetsAreItsTensors) {
   EXPECT_THAT(Fault(Lora("{}", LessThose(shapes, ".2."))), HasSubstr("model.layers.2.v_proj"));
   EXPECT_THAT(Lora(R"({"layers_to_transform": [0, 1, 3]})", LessThose(shapes, ".2.")),
               AgreesWithItsConfig());
+  for (int layer = 0; layer < 3; ++layer) {
+    const std::string stem = Cat("base_model.model.model.layers.", layer, ".q_proj.lora_");
+    shapes[stem + "A.weight"] = {2, 16};
+    shapes[stem + "B.weight"] = {16, 2};
+  }
+  EXPECT_THAT(Fault(Lora(R"({"target_modules": ["q_proj", "v_proj"]})", shapes)),
+              HasSubstr("the other layers do: model.layers.3.q_proj"));
 }
 
 TEST_F(AgreementTest, JudgesTheFilesBehindAView) {

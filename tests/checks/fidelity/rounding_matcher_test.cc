@@ -120,6 +120,8 @@ TEST(IsRoundedFrom, WrongScalesDoNotLoosenTheirOwnCheck) {
   for (const std::uint16_t bits : {std::uint16_t{1}, kHalfOne, kHalfInfinity, kHalfNaN}) {
     EXPECT_THAT(with_scales(bits), Not(IsRoundedFrom(source))) << bits;
   }
+  EXPECT_THAT(Rejection(with_scales(kHalfNaN), IsRoundedFrom(source)),
+              HasSubstr("non-finite values; the first is at [0,0]"));
   // The order of the values is still right.
   EXPECT_THAT(Weight(QuantisedAs("Q4_0")), Not(IsRoundedFrom(Weight(1.2 * SourceOfBlocks()))));
 }

@@ -201,6 +201,8 @@ TEST_F(SettingsTest, ComparesChatTemplatesWhereverTheyLie) {
   texts["tokenizer_config.json"] = R"({"chat_template": [
       {"name": "default", "template": "hi\n{{ x }}"}, {"name": "tool-use", "template": "t"}]})";
   EXPECT_EQ(Differing(kKeys, "{}", texts), "chat_template.tool_use");
+  texts["chat_template.jinja"] = "a\r\nb";
+  EXPECT_EQ(Differing(R"({"tokenizer.chat_template": "a\r\nb"})", "{}", texts), "");
   texts["chat_template.jinja"] = "hi\r\n{{ y }}";
   EXPECT_THAT(Lines(Gguf(LlamaKeys(kKeys)), Folder(LlamaConfig(), texts)),
               ElementsAre(R"(chat_template: from byte 6 on, "x }}" (tokenizer.chat_template), )"

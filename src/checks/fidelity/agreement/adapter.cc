@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -13,6 +14,27 @@ namespace ckptest::detail {
 namespace {
 
 using LoraParts = std::map<LoraPart, Shape>;
+using LayersByModule = std::map<std::string, std::set<std::int64_t>>;
+
+// The one layer that a module lacks: within its own run, or among those in which a projection
+// beside it has a LoRA.
+std::optional<std::int64_t> OnlyGap(const std::string& module, const std::set<std::int64_t>& layers,
+                                    const LayersByModule& holders) {
+  std::int64_t gap = *layers.begin();
+  if (layers.size() >= 3 && *layers.rbegin() - gap == std::ssize(layers)) {
+    while (layers.contains(gap)) ++gap;
+    return gap;
+  }
+  if (!module.ends_with("_proj")) return std::nullopt;
+  for (const char* word : {"q_proj", "v_proj", "gate_proj", "up_proj"}) {
+    const auto sibling = holders.find(module.substr(0, module.rfind('.') + 1) + word);
+    if (sibling != holders.end() && sibling->second.size() == layers.size() + 1 &&
+        std::ranges::includes(sibling->second, layers)) {
+      return *std::ranges::mismatch(sibling->second, layers).in1;
+    }
+  }
+  return std::nullopt;
+}
 
 class AdapterAuditor {
  public:
@@ -125,7 +147,7 @@ class AdapterAuditor {
   // One gap in a run of layers is a loss. A model with layers of several kinds leaves more.
   void FindGaps(const Checkpoint& adapter) {
     for (const Stack& stack : FindStacks(adapter, true)) {
-      std::map<std::string, std::set<std::int64_t>> holders;
+      LayersByModule holders;
       for (const auto& [number, layer] : stack.layers) {
         for (const LayerTensor& tensor : layer) {
           const AdapterName name = ParseAdapterName(tensor.pattern);
@@ -134,11 +156,9 @@ class AdapterAuditor {
         }
       }
       for (const auto& [module, numbers] : holders) {
-        const std::int64_t first = *numbers.begin();
-        if (numbers.size() < 3 || *numbers.rbegin() - first != std::ssize(numbers)) continue;
-        std::int64_t gap = first;
-        while (numbers.contains(gap)) ++gap;
-        const std::string lost = ParseAdapterName(Cat(stack.prefix, gap, '.', module)).owner;
+        const std::optional<std::int64_t> gap = OnlyGap(module, numbers, holders);
+        if (!gap) continue;
+        const std::string lost = ParseAdapterName(Cat(stack.prefix, *gap, '.', module)).owner;
         if (lora_.Targets(lost))
           faulty_["a target has no LoRA, though the other layers do"].push_back(lost);
       }

@@ -44,6 +44,29 @@ bool IsNamedAsTheModel(const Artifact& artifact) {
          IsAnyOf(name.substr(0, name.find_first_of(".-")), "model pytorch_model");
 }
 
+// " (bits = 4, group_size = 128)", or nothing.
+std::string PackingKeysText(const Settings& settings) {
+  std::vector<std::string> parts;
+  for (const char* key : {"bits", "group_size", "weight_block_size"}) {
+    if (const nlohmann::json* value = settings.Find(key))
+      parts.push_back(Assignment({*value, key}));
+  }
+  return parts.empty() ? "" : Cat(" (", Join(parts, ", "), ")");
+}
+
+// The other rules pass over a setting that is no size, so it must not go unnoticed.
+void RequireSizes(const ModelDescription& model, Audit& audit) {
+  for (const std::string_view name :
+       WordsOf("layers width heads kv_heads head_size ffn_width experts experts_used")) {
+    const Stated* stated = model.Find(name);
+    if (stated == nullptr || stated->basis != Basis::kWritten || model.Size(name) > 0) continue;
+    const bool may_be_zero = !IsAnyOf(name, "layers width") &&
+                             (name != "heads" || model.architecture.starts_with("mamba"));
+    if (stated->value.is_array() || (may_be_zero && stated->value == 0)) continue;
+    audit.Add(IsKnownFamily(model), Assignment(*stated) + ", which no model can have");
+  }
+}
+
 // Dequantising tests the settings against every shape, and gives the weights their own again.
 void Decode(ConfiguredModel& model, Audit& audit) {
   const std::optional<Settings> settings =
@@ -56,7 +79,9 @@ void Decode(ConfiguredModel& model, Audit& audit) {
   } catch (const ArtifactError& error) {
     model.is_decoded = false;
     const auto* misfit = dynamic_cast<const SchemeMisfit*>(&error);
-    if (misfit != nullptr && settings) return audit.faults.push_back(misfit->cause);
+    if (misfit != nullptr && settings) {
+      return audit.faults.push_back(misfit->cause + PackingKeysText(*settings));
+    }
     return audit.unchecked.push_back(Cat("the shapes (", CauseOf(error, Voice::kCommand), ")"));
   }
   if (!settings) return;
@@ -73,6 +98,7 @@ void Decode(ConfiguredModel& model, Audit& audit) {
 }
 
 void AuditModel(ConfiguredModel model, Audit& audit) {
+  RequireSizes(model.described, audit);
   Decode(model, audit);
   const std::vector<Stack> stacks = FindStacks(model.tensors, model.is_decoded);
   const std::vector<Tower> towers = FindTowers(

@@ -27,6 +27,7 @@ constexpr std::string_view kLastNormWords =
     "norm norm_f ln_f final_layer_norm layer_norm output_norm";
 constexpr std::string_view kFamiliesWithNoLastNorm =
     "bart bert distilbert mpnet roberta xlm-roberta";
+constexpr std::string_view kUntiedFamilies = "llama mistral mixtral phi3 qwen2 qwen3";
 
 struct TokenMatrix {
   std::string name;
@@ -104,7 +105,7 @@ class EndAuditor {
                                      : SpellingIn(model_.keys, "vocab_size");
     const nlohmann::json* size =
         is_gguf_ ? model_.keys.Find(key) : model_.described.config->Find("vocab_size");
-    if (size != nullptr && size->is_number_integer()) vocab_size_ = {*size, key};
+    if (size != nullptr && (size->is_number() || IsKnown())) vocab_size_ = {*size, key};
   }
 
   // Of several, one that has the vocabulary's size. Else the largest.
@@ -194,7 +195,11 @@ class EndAuditor {
 
   void FitTie(const TokenMatrix& embedding, const std::optional<TokenMatrix>& head) {
     const std::optional<bool> outer = model_.keys.Flag("tie_word_embeddings");
-    const std::optional<bool> tied = model_.described.config->Flag("tie_word_embeddings");
+    const std::optional<bool> stated = model_.described.config->Flag("tie_word_embeddings");
+    const bool is_untied_by_default =
+        !stated && IsCausal() &&
+        IsAnyOf(model_.keys.Text("model_type").value_or(""), kUntiedFamilies);
+    const std::optional<bool> tied = is_untied_by_default ? std::optional(false) : stated;
     // transformers 5 says true for every T5, and keeps the old meaning under another key.
     if (!tied || outer.value_or(*tied) != *tied || !model_.is_decoded ||
         model_.keys.Flag("scale_decoder_outputs") == false) {
@@ -213,10 +218,9 @@ class EndAuditor {
     if (!*tied && !head) {
       if (towers_.empty() || !(IsCausal() || HasClass("ForConditionalGeneration"))) return;
       if (!HasLoose(is_head)) {
-        audit_.Add(
-            IsKnown() || IsPlainDecoder(),
-            "tie_word_embeddings = false, but there is no lm_head.weight, so a loader makes up a "
-            "random head");
+        audit_.Add(IsKnown() || IsPlainDecoder(),
+                   Cat("tie_word_embeddings = false", stated ? "" : " (by default)",
+                       ", but there is no lm_head.weight, so a loader makes up a random head"));
       }
     }
     audit_.checked.push_back("the tie of the head");

@@ -34,6 +34,14 @@ constexpr std::pair<std::string_view, std::string_view> kSiblings[] = {
     {".in_proj_ba.weight", ".in_proj_qkvz.weight"},
 };
 
+// Every layer of these has attention and a feed-forward part, and a norm before each.
+constexpr std::string_view kLlamaLikeFamilies =
+    "gemma gemma2 gemma3 gemma3_text granite llama mistral mixtral phi3 qwen2 qwen2_moe qwen2moe "
+    "qwen3 qwen3_moe qwen3moe";
+constexpr std::pair<const char*, const char*> kNormPairs[] = {
+    {"input_layernorm.weight", "post_attention_layernorm.weight"},
+    {"attn_norm.weight", "ffn_norm.weight"}};
+
 // "layer 2 is", "layers 2, 5 to 31 are": those of [begin, end) that `numbers` has, or that it
 // lacks. Empty if there are none. `end` may be huge, so nothing counts up to it.
 std::string RunsText(std::string_view noun, const Numbers& numbers, bool has, std::int64_t begin,
@@ -90,6 +98,7 @@ class LayerAuditor {
     for (const auto& [number, layer] : stack_.layers) {
       if (number >= count_) break;
       if (IsKnown()) RequireSiblings(number, layer);
+      if (IsLlamaLike(layer)) RequireNormsAndBiases(number);
       if (!incomplete_.contains(number)) RequirePieces(number, layer);
     }
     Report();
@@ -99,6 +108,11 @@ class LayerAuditor {
   std::string LayerName(std::int64_t number) const { return Cat(stack_.prefix, number); }
 
   bool IsKnown() const { return tower_.is_familiar && IsKnownFamily(tower_.model); }
+
+  bool IsLlamaLike(const LayerTensors& layer) const {
+    return IsKnown() && IsAnyOf(tower_.model.architecture, kLlamaLikeFamilies) &&
+           std::ranges::none_of(layer, &LayerTensor::is_in_foreign_unit);
+  }
 
   // Layers that predict further tokens follow the others, unless they were left out.
   std::int64_t SpareLayers() const {
@@ -204,7 +218,7 @@ class LayerAuditor {
     }
   }
 
-  // These two need no other layer to go by.
+  // These three need no other layer to go by.
   void RequireSiblings(std::int64_t number, const LayerTensors& layer) {
     const Patterns& patterns = patterns_[""][number];
     for (const LayerTensor& tensor : layer) {
@@ -220,6 +234,20 @@ class LayerAuditor {
     }
   }
 
+  void RequireNormsAndBiases(std::int64_t number) {
+    const Patterns& patterns = patterns_[""][number];
+    const auto require = [&](const char* pattern, const char* witness) {
+      if (patterns.contains(witness) && !patterns.contains(pattern)) NoteMissing(number, pattern);
+    };
+    for (const auto& [first, second] : kNormPairs) {
+      require(first, second);
+      require(second, first);
+    }
+    if (tower_.model.architecture != "llama") return;  // Some of the others ignore these keys.
+    if (tower_.Sets("attention_bias")) require("self_attn.q_proj.bias", "self_attn.q_proj.weight");
+    if (tower_.Sets("mlp_bias")) require("mlp.up_proj.bias", "mlp.up_proj.weight");
+  }
+
   void RequirePieces(std::int64_t number, const LayerTensors& layer) {
     unsigned has = OptionalPieces();
     unsigned needs = 0;
@@ -227,6 +255,18 @@ class LayerAuditor {
       if (tensor.role == nullptr) continue;
       if (!tensor.is_bias) has |= tensor.role->is;
       if (!tensor.is_in_foreign_unit) needs |= tensor.role->needs;
+    }
+    if (IsLlamaLike(layer)) {
+      // Mixtral's GGUF is a llama with experts. The other mixtures may have dense layers.
+      const bool is_mixture =
+          tower_.model.Size("experts") > 0 &&
+          tower_.model.architecture == (tower_.model.config ? "mixtral" : "llama");
+      needs |= kOutputPiece;
+      if (is_mixture) {
+        needs |= kRouterPiece;
+      } else if ((needs & kRouterPiece) == 0) {
+        needs |= kDownPiece;
+      }
     }
     for (unsigned lacks = needs & ~has; lacks != 0; lacks &= lacks - 1) {
       lacking_[static_cast<Piece>(lacks & -lacks)].push_back(LayerName(number));

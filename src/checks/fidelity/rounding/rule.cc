@@ -106,6 +106,11 @@ std::optional<RoundingBreach> BreachOf(const RoundingRule& rule, const RoundingT
                               Figure(100 * limit), "%)", more),
                           share, is_near};
   };
+  if (tally.non_finite > 0) {  // No limit allows for these.
+    return RoundingBreach{Cat(Count(tally.non_finite, "non-finite value"), "; the first is at ",
+                              PositionText(DType::kF32, tally.shape, tally.first_non_finite)),
+                          1, false};
+  }
   if (IsOverLimit(misses.flattened, rule.flattened, values)) {
     return breach(misses.flattened, "lost to a scale of zero", rule.flattened);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <span>
@@ -110,6 +111,13 @@ class RoundingAccumulator {
       found.misses.first += first;
       found.first_stored = run.stored[misses.first];
       found.first_source = run.source[misses.first];
+      const std::span<const float> stored(run.stored, run.count);
+      const auto is_non_finite = [](float value) { return !std::isfinite(value); };
+      found.non_finite = std::ranges::count_if(stored, is_non_finite);
+      if (found.non_finite > 0) {
+        found.first_non_finite =
+            first + (std::ranges::find_if(stored, is_non_finite) - stored.begin());
+      }
     }
     tally_.Merge(found);
     return misses;
@@ -153,6 +161,8 @@ void RoundingTally::Merge(const RoundingTally& later) {
     first_stored = later.first_stored;
     first_source = later.first_source;
   }
+  if (non_finite == 0) first_non_finite = later.first_non_finite;
+  non_finite += later.non_finite;
   misses.misrounded += later.misses.misrounded;
   misses.out_of_order += later.misses.out_of_order;
   misses.flattened += later.misses.flattened;

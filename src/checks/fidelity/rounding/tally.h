@@ -18,6 +18,8 @@ struct RoundingTally {
   float first_stored = 0;  // The two values at that position.
   float first_source = 0;
   std::int64_t misrounded_in_first_column = 0;  // Not counted for ggml's types.
+  std::int64_t non_finite = 0;                  // Stored values.
+  std::int64_t first_non_finite = -1;
 
   void Merge(const RoundingTally& later);
 };
