@@ -91,6 +91,10 @@ TEST_F(SettingsTest, SaysWhatItCouldNotCompare) {
               ElementsAre("settings (the source has none)"));
   EXPECT_THAT(CompareSettings(Checkpoint({{"w", Tensor({1}, {1})}}), gguf, {}).not_compared,
               ElementsAre("settings (it has none)"));
+  const TempDir dir;
+  const Checkpoint pipeline = Checkpoint::Open(CopyOfData("pipeline", dir / "pipeline"));
+  EXPECT_THAT(CompareSettings(pipeline, pipeline, {}).not_compared,
+              ElementsAre("settings (each part of a pipeline has its own)"));
   EXPECT_THAT(
       CompareSettings(gguf, Folder(LlamaConfig(), {{"tokenizer.model", ""}}), {}).not_compared,
       ElementsAre("tokens"));
