@@ -91,6 +91,10 @@ TEST_F(SettingsTest, SaysWhatItCouldNotCompare) {
               ElementsAre("settings (the source has none)"));
   EXPECT_THAT(CompareSettings(Checkpoint({{"w", Tensor({1}, {1})}}), gguf, {}).not_compared,
               ElementsAre("settings (it has none)"));
+  const TempDir dir;
+  const Checkpoint pipeline = Checkpoint::Open(CopyOfData("pipeline", dir / "pipeline"));
+  EXPECT_THAT(CompareSettings(pipeline, pipeline, {}).not_compared,
+              ElementsAre("settings (each part of a pipeline has its own)"));
   EXPECT_THAT(
       CompareSettings(gguf, Folder(LlamaConfig(), {{"tokenizer.model", ""}}), {}).not_compared,
       ElementsAre("tokens"));
@@ -201,6 +205,8 @@ TEST_F(SettingsTest, ComparesChatTemplatesWhereverTheyLie) {
   texts["tokenizer_config.json"] = R"({"chat_template": [
       {"name": "default", "template": "hi\n{{ x }}"}, {"name": "tool-use", "template": "t"}]})";
   EXPECT_EQ(Differing(kKeys, "{}", texts), "chat_template.tool_use");
+  texts["chat_template.jinja"] = "a\r\nb";
+  EXPECT_EQ(Differing(R"({"tokenizer.chat_template": "a\r\nb"})", "{}", texts), "");
   texts["chat_template.jinja"] = "hi\r\n{{ y }}";
   EXPECT_THAT(Lines(Gguf(LlamaKeys(kKeys)), Folder(LlamaConfig(), texts)),
               ElementsAre(R"(chat_template: from byte 6 on, "x }}" (tokenizer.chat_template), )"
