@@ -5,7 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <optional>
-#include <ranges>
+#include <sstream>
 #include <string>
 #include <string_view>
 
@@ -152,13 +152,13 @@ Noise NoiseOfEncoding(std::string_view encoding, const Counterpart& pair) {
 
 // A view that joins parts of several encodings names them all, and gets the loosest bound.
 Noise NoiseOf(const Counterpart& pair) {
-  const std::string encodings = pair.subject.encoding();
+  std::istringstream encodings(pair.subject.encoding());
   std::optional<Noise> loosest;
   const auto size = [](const Noise& noise) {
     return std::hypot(2.5 * noise.of_peak, noise.of_value);
   };
-  for (const auto part : std::views::split(std::string_view(encodings), '+')) {
-    const Noise noise = NoiseOfEncoding(std::string(part.begin(), part.end()), pair);
+  for (std::string part; std::getline(encodings, part, '+');) {
+    const Noise noise = NoiseOfEncoding(part, pair);
     if (!loosest || size(noise) > size(*loosest)) loosest = noise;
   }
   return loosest.value();
