@@ -14,6 +14,7 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 set(CKPTEST_TORCH AUTO CACHE STRING "Build ckptest::torch: ON, OFF, or AUTO if libtorch is found")
+set(CKPTEST_REMOTE AUTO CACHE STRING "Read hf:// and http(s)://: ON, OFF, or AUTO if libcurl is found")
 option(CKPTEST_CLI "Build the ckptest command" ${PROJECT_IS_TOP_LEVEL})
 option(CKPTEST_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(CKPTEST_UNITY_BUILD "Compile each folder as one file: several times faster from clean" ON)
@@ -31,6 +32,14 @@ target_link_libraries(ckptest_core PRIVATE
   Eigen3::Eigen nlohmann_json::nlohmann_json hwy::hwy OpenSSL::Crypto ZLIB::ZLIB
   CkptestZstd::CkptestZstd CkptestDeflate::CkptestDeflate Threads::Threads)
 target_include_directories(ckptest_core SYSTEM PRIVATE ${CKPTEST_UTFCPP_INCLUDE_DIR})
+# Two folders define StoreOfUrl, and one of them is left out.
+if(CKPTEST_HAS_CURL)
+  target_link_libraries(ckptest_core PRIVATE CURL::libcurl)
+  file(GLOB unused_sources src/io/no_http/*.cc)
+else()
+  file(GLOB unused_sources src/io/http/*.cc)
+endif()
+set_source_files_properties(${unused_sources} PROPERTIES HEADER_FILE_ONLY ON)
 # The core stays fast inside a parent's debug build. Contraction would make decoders round
 # differently from libggml, and differently from one CPU to the next.
 target_compile_options(ckptest_core PRIVATE

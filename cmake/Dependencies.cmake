@@ -19,6 +19,21 @@ ckptest_find_dependency(hwy::hwy hwy CONFIG)
 find_package(CkptestZstd REQUIRED)
 find_package(CkptestDeflate REQUIRED)
 
+set(CKPTEST_HAS_CURL OFF)
+if(CKPTEST_REMOTE)
+  if(NOT CKPTEST_REMOTE STREQUAL "AUTO")
+    ckptest_find_dependency(CURL::libcurl CURL 7.87)
+  elseif(NOT TARGET CURL::libcurl)
+    find_package(CURL 7.87)
+  endif()
+  # A libcurl that is too old may leave its target behind.
+  if(TARGET CURL::libcurl AND (CURL_FOUND OR NOT DEFINED CURL_FOUND))
+    set(CKPTEST_HAS_CURL ON)
+  else()
+    message(STATUS "ckptest will not read URLs: libcurl 7.87 or later is not found")
+  endif()
+endif()
+
 # utfcpp is only headers, which no installed file needs. Its CMake package and target differ
 # between versions 3 and 4.
 find_path(CKPTEST_UTFCPP_INCLUDE_DIR utf8/checked.h PATH_SUFFIXES utf8cpp

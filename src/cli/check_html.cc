@@ -9,6 +9,7 @@
 #include "cli/markup.h"
 #include "cli/wording.h"
 #include "text/text.h"
+#include "text/urls.h"
 
 namespace ckptest::detail::cli {
 namespace {
@@ -33,7 +34,7 @@ PageRow PageRowOf(const ReportedTensor& tensor) {
 }
 
 PageSection SectionOf(const CheckRun& run) {
-  PageSection section = {run.outcome(), run.path.native(), ""};
+  PageSection section = {run.outcome(), WithoutSecrets(run.path), ""};
   for (const CheckResult& result : run.results) {
     section.facts.emplace_back(result.name, Cat("<pre>", OutcomeBadge(result.outcome), ' ',
                                                 MarkupLines(result.message), "</pre>"));
@@ -75,7 +76,7 @@ std::string CheckHtml(const std::vector<CheckRun>& runs, const Source& source) {
   if (runs.size() > 1) {
     PageSection& all = sections.emplace_back(PageSection{WorstOutcome(runs), TallyText(runs), ""});
     for (const CheckRun& run : runs) {
-      all.facts.emplace_back(run.path.native(), OutcomeBadge(run.outcome()));
+      all.facts.emplace_back(WithoutSecrets(run.path), OutcomeBadge(run.outcome()));
     }
   }
   for (const CheckRun& run : runs) {
@@ -83,8 +84,9 @@ std::string CheckHtml(const std::vector<CheckRun>& runs, const Source& source) {
     sections.back().demand = "against " + source.Text();
   }
   const std::string subject =
-      runs.size() == 1 ? runs[0].path.native() : Count(std::ssize(runs), "checkpoint");
-  return PageHtml(Cat(subject, " against ", source.options.path.value_or("").native()), sections);
+      runs.size() == 1 ? WithoutSecrets(runs[0].path) : Count(std::ssize(runs), "checkpoint");
+  return PageHtml(Cat(subject, " against ", WithoutSecrets(source.options.path.value_or(""))),
+                  sections);
 }
 
 }  // namespace ckptest::detail::cli

@@ -6,6 +6,7 @@
 #include "cli/markup.h"
 #include "cli/wording.h"
 #include "text/text.h"
+#include "text/urls.h"
 
 namespace ckptest::detail::cli {
 namespace {
@@ -24,7 +25,7 @@ std::string JunitCase(const Path& path, const CheckResult& result) {
                         : result.outcome == Outcome::kError ? "error"
                                                             : "failure";
   const std::string headline = result.message.substr(0, result.message.find('\n'));
-  return Cat("    <testcase", XmlAttribute("classname", path.native()),
+  return Cat("    <testcase", XmlAttribute("classname", WithoutSecrets(path)),
              XmlAttribute("name", result.name), XmlTime(result.seconds), ">\n      <", element,
              holds ? "" : XmlAttribute("message", headline), '>', MarkupLines(result.message), "</",
              element, ">\n    </testcase>\n");
@@ -48,8 +49,8 @@ std::string CheckJunit(const std::vector<CheckRun>& runs) {
   std::string suites;
   for (const CheckRun& run : runs) {
     all.insert(all.end(), run.results.begin(), run.results.end());
-    suites += Cat("  <testsuite", XmlAttribute("name", run.path.native()), JunitTotals(run.results),
-                  ">\n");
+    suites += Cat("  <testsuite", XmlAttribute("name", WithoutSecrets(run.path)),
+                  JunitTotals(run.results), ">\n");
     for (const CheckResult& result : run.results) suites += JunitCase(run.path, result);
     suites += "  </testsuite>\n";
   }

@@ -17,6 +17,7 @@
 #include "io/atomic_write.h"
 #include "io/store.h"
 #include "text/text.h"
+#include "text/urls.h"
 
 namespace ckptest::detail::cli {
 namespace {
@@ -29,6 +30,7 @@ namespace {
 // Relative if it is inside the project, so that the two can move together. A link to a file stays
 // a link: its shards are beside the link, not beside the target.
 Path PathFromProject(const Path& checkpoint, const Path& folder) {
+  if (IsUrl(checkpoint)) return WithoutSecrets(checkpoint);
   const Store& store = StoreOf(checkpoint);
   const Path whole = IsFolder(checkpoint) ? store.RealPath(checkpoint)
                                           : store.RealPath(absolute(checkpoint).parent_path()) /
@@ -52,8 +54,20 @@ void CreateAllOrNone(const std::vector<Path>& paths, const std::vector<std::stri
   }
 }
 
-std::string InitText(const Checkpoint& checkpoint, const Path& folder,
+std::string OmittedSecretsText(const InitOptions& options) {
+  std::string text;
+  for (const auto& path :
+       {std::optional(options.path), options.source.path, options.source.adapter}) {
+    if (!path || WithoutSecrets(*path) == path->native()) continue;
+    text += Cat("\nThe test has ", PathText(*path),
+                " without its query or password; if those are needed, add them when it runs.\n");
+  }
+  return text;
+}
+
+std::string InitText(const Checkpoint& checkpoint, const InitOptions& options,
                      const std::vector<Path>& paths, const std::vector<CheckResult>& checks) {
+  const Path& folder = options.folder;
   std::string text = Cat("Wrote a project that guards ", CheckpointText(checkpoint), ":\n");
   for (const Path& path : paths) text += Cat("  ", PathText(path), '\n');
   for (const CheckResult& check : checks) {
@@ -61,13 +75,15 @@ std::string InitText(const Checkpoint& checkpoint, const Path& folder,
     text += Cat("\nThe checkpoint does not pass ", check.name, ", so that test is disabled:\n",
                 CheckResultText(check));
   }
-  return Cat(text, "\nTo run it", folder == "." ? "" : ", in " + PathText(folder),
+  return Cat(text, OmittedSecretsText(options), "\nTo run it",
+             folder == "." ? "" : ", in " + PathText(folder),
              ":\n  cmake -B build && cmake --build build && ctest --test-dir build\n");
 }
 
 }  // namespace
 
 Reply RunInit(const Settings& settings, const InitOptions& options) {
+  RequireLocalOutput(options.folder);
   std::vector<Path> paths;
   for (const std::string_view name : {kStarterBuildFile, kStarterTestFile, kStarterLockFile}) {
     paths.push_back(options.folder == "." ? Path(name) : options.folder / name);
@@ -98,7 +114,7 @@ Reply RunInit(const Settings& settings, const InitOptions& options) {
   CreateAllOrNone(
       paths, {StarterBuildText(), StarterTestText(starter, settings), LockFileText(DataOf(lock))});
   return {Outcome::kHolds, settings.json ? WrittenJson(checkpoint, paths, checks)
-                                         : InitText(checkpoint, options.folder, paths, checks)};
+                                         : InitText(checkpoint, options, paths, checks)};
 }
 
 }  // namespace ckptest::detail::cli

@@ -12,6 +12,7 @@
 #include "dtypes/dtype_table.h"
 #include "text/text.h"
 #include "text/unicode.h"
+#include "text/urls.h"
 
 namespace ckptest::detail::cli {
 namespace {
@@ -51,7 +52,7 @@ const char* OutcomeKey(Outcome outcome) {
 
 Json CheckpointJson(const Checkpoint& checkpoint) {
   const Artifact& artifact = ArtifactOf(checkpoint);
-  Json json = {{"path", ValidUtf8(artifact.path.native())},
+  Json json = {{"path", ValidUtf8(WithoutSecrets(artifact.path))},
                {"format", artifact.format.name},
                {"files", artifact.files.size()},
                {"bytes", FileBytes(checkpoint)},
@@ -239,11 +240,12 @@ std::string ScalesJson(Outcome outcome, const std::vector<ScaleSurvey>& surveys)
 std::string CheckJson(const std::vector<CheckRun>& runs, const std::optional<Source>& source) {
   Json inputs = Json::array();
   for (const CheckRun& run : runs) {
-    inputs.push_back({{"outcome", OutcomeKey(run.outcome())},
-                      {"checkpoint", run.checkpoint ? CheckpointJson(*run.checkpoint)
-                                                    : Json{{"path", ValidUtf8(run.path.native())}}},
-                      {"checks", ChecksJson(run.results)},
-                      {"skipped", run.skipped}});
+    inputs.push_back(
+        {{"outcome", OutcomeKey(run.outcome())},
+         {"checkpoint", run.checkpoint ? CheckpointJson(*run.checkpoint)
+                                       : Json{{"path", ValidUtf8(WithoutSecrets(run.path))}}},
+         {"checks", ChecksJson(run.results)},
+         {"skipped", run.skipped}});
   }
   Json json = runs.size() == 1
                   ? inputs[0]

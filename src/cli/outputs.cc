@@ -11,6 +11,7 @@
 
 #include "cli/contents.h"
 #include "formats/weight_files.h"
+#include "io/atomic_write.h"
 #include "models/config/config_files.h"
 #include "text/text.h"
 
@@ -86,6 +87,7 @@ std::vector<Path> FilesOf(const std::vector<Checkpoint>& checkpoints) {
 void RequireSafeOutputs(const std::vector<Output>& outputs, const std::vector<Path>& inputs) {
   for (auto output = outputs.begin(); output != outputs.end(); ++output) {
     if (!output->path) continue;
+    RequireLocalOutput(*output->path);
     std::string objection = ObjectionTo(*output->path, inputs);
     for (auto earlier = outputs.begin(); earlier != output; ++earlier) {
       if (earlier->path && NameOneFile(*earlier->path, *output->path)) {

@@ -31,6 +31,13 @@ std::size_t UsableColumns() {
   return (is_known ? size.ws_col : 80) - 1;
 }
 
+std::string RateText(double bytes_per_second) {
+  const bool is_fast = bytes_per_second >= 1e9;
+  return Decimal(bytes_per_second / (is_fast ? 1e9 : 1e6), std::chars_format::fixed,
+                 is_fast ? 2 : 1) +
+         (is_fast ? " GB/s" : " MB/s");
+}
+
 std::string TimeLeftText(double seconds) {
   if (!(seconds < 1e6)) return "";
   const auto whole = static_cast<std::int64_t>(std::ceil(seconds));
@@ -80,16 +87,16 @@ std::string Progress::Status(std::size_t width) const {
   const std::int64_t bytes = FileBytesRead() - bytes_before_;
   const double seconds = std::chrono::duration<double>(ProgressClock::now() - start_).count();
   const double rate = static_cast<double>(bytes) / seconds;
-  const std::string speed = Decimal(rate / 1e9, std::chars_format::fixed, 2) + " GB/s";
-  if (bytes >= expected_bytes_) return Cat(stage_, "  ", ByteSize(bytes), "  ", speed);
+  const std::string figures = Cat(ByteSize(bytes), "  ", RateText(rate));
+  if (bytes >= expected_bytes_) return Cat(stage_, "  ", figures);
 
-  constexpr std::size_t kRoomForFigures = 38;
+  constexpr std::size_t kRoomForFigures = 50;
   const double share = static_cast<double>(bytes) / static_cast<double>(expected_bytes_);
   const std::size_t room = width - std::min(width, stage_.size() + kRoomForFigures);
   std::string bar(std::min(room, kLongestBar), '-');
   std::fill_n(bar.begin(), static_cast<std::size_t>(share * static_cast<double>(bar.size())), '#');
   return Cat(stage_, bar.empty() ? " " : Cat(" [", bar, "] "), static_cast<int>(100 * share), "%  ",
-             speed, TimeLeftText(static_cast<double>(expected_bytes_ - bytes) / rate));
+             figures, TimeLeftText(static_cast<double>(expected_bytes_ - bytes) / rate));
 }
 
 }  // namespace ckptest::detail::cli

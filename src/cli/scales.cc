@@ -12,6 +12,7 @@
 #include "cli/wording.h"
 #include "io/atomic_write.h"
 #include "text/text.h"
+#include "text/urls.h"
 
 namespace ckptest::detail::cli {
 namespace {
@@ -29,14 +30,18 @@ ScaleSurvey SurveyScales(std::string key, const Checkpoint& checkpoint) {
 }
 
 std::string FileNameOfInput(const Path& path) {
-  const Path whole = absolute(path).lexically_normal();
+  const Path whole = absolute(Path(WithoutSecrets(path))).lexically_normal();
   return (whole.has_filename() ? whole : whole.parent_path()).filename().string();
 }
 
 std::string KeyOfInput(const Path& path, const std::vector<Path>& all) {
   const std::string name = FileNameOfInput(path);
   const auto is_namesake = [&](const Path& other) { return FileNameOfInput(other) == name; };
-  return std::count_if(all.begin(), all.end(), is_namesake) > 1 ? path.string() : name;
+  if (std::ranges::count_if(all, is_namesake) == 1) return name;
+  // URLs may differ only in what is not shown.
+  const std::string shown = WithoutSecrets(path);
+  if (std::ranges::count(all, shown, WithoutSecrets) == 1) return shown;
+  return Cat(shown, " (input ", std::ranges::find(all, path) - all.begin() + 1, ')');
 }
 
 std::vector<Path> WithoutRepeats(std::vector<Path> paths) {

@@ -12,6 +12,7 @@
 #include "io/file.h"
 #include "io/store.h"
 #include "text/unicode.h"
+#include "text/urls.h"
 
 namespace ckptest::detail::cli {
 namespace {
@@ -23,6 +24,7 @@ std::vector<Path> ReportsNamedIn(const std::vector<std::string>& arguments) {
     if (each->starts_with(kJoined)) paths.emplace_back(each->substr(kJoined.size()));
     if (*each == "--junit" && each + 1 != arguments.end()) paths.emplace_back(each[1]);
   }
+  std::erase_if(paths, IsUrl);
   return paths;
 }
 

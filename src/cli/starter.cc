@@ -2,6 +2,7 @@
 
 #include "formats/limits.h"
 #include "text/text.h"
+#include "text/urls.h"
 
 namespace ckptest::detail::cli {
 namespace {
@@ -33,7 +34,8 @@ std::string CppViewCall(std::string_view view, const std::vector<std::string>& a
 }
 
 std::string CppPathConstant(std::string_view name, const Path& path) {
-  return Cat("const Path ", name, " = ", path.is_absolute() ? "" : "Path(PROJECT_DIR) / ",
+  return Cat("const Path ", name, " = ",
+             path.is_absolute() || IsUrl(path) ? "" : "Path(PROJECT_DIR) / ",
              CppLiteral(path.native()), ";\n");
 }
 

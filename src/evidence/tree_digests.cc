@@ -65,7 +65,7 @@ class TreeWalk {
 
 std::map<std::string, std::string> TreeDigests(const Path& directory) {
   if (directory.empty()) detail::ThrowArtifactError(directory, "does not exist");
-  std::vector<detail::TreeFile> files = detail::TreeWalk(directory).files();
+  std::vector<detail::TreeFile> files = detail::TreeWalk(detail::Pinned(directory)).files();
   if (files.empty()) detail::ThrowArtifactError(directory, "it holds no files to digest");
   // One file is hashed by one thread, so the largest start first.
   std::stable_sort(files.begin(), files.end(), [](const auto& left, const auto& right) {

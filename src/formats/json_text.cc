@@ -195,8 +195,9 @@ nlohmann::json ParseJson(std::string_view text, const Path& path, const OpenOpti
   return std::exchange(root, nullptr);
 }
 
-nlohmann::json ReadJsonFile(const Path& path, const OpenOptions& options) {
-  const FilePtr file = File::Open(path);
+nlohmann::json ReadJsonFile(const Path& given, const OpenOptions& options) {
+  const FilePtr file = File::Open(given);
+  const Path& path = file->path();
   return WatchingReads([&] {
     if (const auto placeholder = DescribePlaceholder(ReadHead(*file))) {
       ThrowArtifactError(path, Cat("not JSON: ", *placeholder));

@@ -61,8 +61,10 @@ Checkpoint Checkpoint::Open(const Path& path, const OpenOptions& options) {
   const detail::DefaultFloatEnvironment environment;
   detail::RequireUsableLimits(options);
   try {
-    detail::Index index = detail::WatchingReads([&] { return detail::ReadAnyPath(path, options); });
-    index.artifact.path = path;
+    const Path pinned = detail::Pinned(path);
+    detail::Index index =
+        detail::WatchingReads([&] { return detail::ReadAnyPath(pinned, options); });
+    index.artifact.path = pinned;
     return detail::MakeCheckpoint(std::move(index));
   } catch (const std::bad_alloc&) {
     detail::ThrowIoError(path, "there is not enough memory for its list of tensors");

@@ -93,6 +93,9 @@ class FixedElements final : public ByteSource {
     return std::make_unique<Cursor>(*this);
   }
   ReadPattern pattern() const override { return stored_->pattern(); }
+  void Foretell(std::int64_t offset, std::int64_t length, Forecast& forecast) const override {
+    stored_->Foretell(offset, length, forecast);
+  }
 
  private:
   class Cursor final : public ByteCursor {

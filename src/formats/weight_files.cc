@@ -54,13 +54,6 @@ bool IsBookkeeping(std::string_view name) {
   return IsTrainerState(name) && !name.starts_with("optimizer");
 }
 
-// A folder has many such files, and opening each would cost more than opening the checkpoint.
-bool IsNamedLikeTextOrAPicture(const Path& name) {
-  constexpr std::string_view kEndings[] = {".json", ".jsonl", ".txt", ".md",  ".py",  ".jinja",
-                                           ".yaml", ".yml",   ".log", ".csv", ".png", ".jpg"};
-  return IsOneOf(name.extension().string(), kEndings);
-}
-
 class WeightFileSearch {
  public:
   WeightFileSearch(const Path& folder, const std::vector<Path>& opened, const OpenOptions& options)
@@ -169,6 +162,12 @@ const FormatRow* FormatOfFile(const Path& path, const OpenOptions& options) {
   // Tokenizers, datasets and other runtimes use the doubtful names too.
   const bool is_believed = FormatByName(name) != nullptr || DescribePlaceholder(head).has_value();
   return is_believed ? claimed : by_head;
+}
+
+bool IsNamedLikeTextOrAPicture(const Path& name) {
+  constexpr std::string_view kEndings[] = {".json", ".jsonl", ".txt", ".md",  ".py",  ".jinja",
+                                           ".yaml", ".yml",   ".log", ".csv", ".png", ".jpg"};
+  return IsOneOf(name.extension().string(), kEndings);
 }
 
 bool IsTrainerState(std::string_view name) {

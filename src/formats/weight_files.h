@@ -31,6 +31,9 @@ const FormatRow* FormatIndexedBy(std::string_view name);
 // its name claims: passing over it would test some other file.
 const FormatRow* FormatOfFile(const Path& path, const OpenOptions& options);
 
+// A folder has many such files, and opening each would cost more than opening the checkpoint.
+bool IsNamedLikeTextOrAPicture(const Path& name);
+
 // What Hugging Face's Trainer and Accelerate save beside the weights: "rng_state_3.pth".
 bool IsTrainerState(std::string_view name);
 

@@ -13,6 +13,7 @@
 
 #include "io/file.h"
 #include "text/text.h"
+#include "text/urls.h"
 
 namespace ckptest::detail {
 namespace {
@@ -129,13 +130,19 @@ std::filesystem::path FileToReplace(const std::filesystem::path& path) {
 
 }  // namespace
 
+void RequireLocalOutput(const std::filesystem::path& path) {
+  if (IsUrl(path)) throw UsageError(PathText(path) + " is a URL, and only local files are written");
+}
+
 void WriteAtomically(const std::filesystem::path& path, std::string_view content) {
+  RequireLocalOutput(path);
   DraftFile draft(FileToReplace(path), path);
   draft.Fill(content);
   draft.Publish();
 }
 
 bool CreateAtomically(const std::filesystem::path& path, std::string_view content) {
+  RequireLocalOutput(path);
   if (struct stat existing = {}; lstat(path.c_str(), &existing) == 0) return false;
   DraftFile draft(path, path);
   draft.Fill(content);

@@ -14,4 +14,7 @@ void WriteAtomically(const std::filesystem::path& path, std::string_view content
 // The same, but if anything has that name already it changes nothing and returns false.
 [[nodiscard]] bool CreateAtomically(const std::filesystem::path& path, std::string_view content);
 
+// Throws UsageError for a URL, as those two do. It is for whoever looks at the path before them.
+void RequireLocalOutput(const std::filesystem::path& path);
+
 }  // namespace ckptest::detail

@@ -47,6 +47,9 @@ class SubrangeSource final : public ByteSource {
   std::int64_t size() const override { return length_; }
   ReadPattern pattern() const override { return whole_->pattern(); }
   Nesting nesting() const override { return nesting_; }
+  void Foretell(std::int64_t offset, std::int64_t length, Forecast& forecast) const override {
+    whole_->Foretell(start_ + offset, length, forecast);
+  }
 
   std::unique_ptr<ByteCursor> OpenCursor() const override {
     return std::make_unique<Cursor>(whole_->OpenCursor(), start_);
@@ -93,6 +96,19 @@ Bytes Subrange(Bytes source, std::int64_t offset, std::int64_t length) {
     return range->Part(offset, length);
   }
   return std::make_shared<SubrangeSource>(std::move(source), offset, length);
+}
+
+void ForetellShare(const ByteSource& source, const ByteSource& view, std::int64_t offset,
+                   std::int64_t length, Forecast& forecast) {
+  constexpr std::int64_t kLongestBlock = 512;  // A block is read whole, wherever the range ends.
+  const double pace = static_cast<double>(source.size()) / static_cast<double>(view.size());
+  const auto place = [&](std::int64_t at, std::int64_t margin) {
+    const auto scaled = static_cast<std::int64_t>(pace * static_cast<double>(at));
+    return std::clamp<std::int64_t>(scaled + margin, 0, source.size());
+  };
+  const std::int64_t begin = place(offset, -kLongestBlock);
+  const std::int64_t end = place(offset + length, kLongestBlock);
+  if (begin < end) source.Foretell(begin, end - begin, forecast);
 }
 
 std::string ReadString(const ByteSource& source, std::int64_t offset, std::int64_t length) {

@@ -34,6 +34,17 @@ struct ReadPattern {
   bool sequential = false;
 };
 
+class DistantFile;
+
+// Bytes that will be read from a file for which it pays to ask early. See io/read_ahead.h.
+struct WantedRange {
+  const DistantFile* file;
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+using Forecast = std::vector<WantedRange>;
+
 // Immutable, and shared between threads.
 class ByteSource {
  public:
@@ -43,6 +54,10 @@ class ByteSource {
   virtual std::unique_ptr<ByteCursor> OpenCursor() const = 0;
   virtual ReadPattern pattern() const { return {}; }
   virtual Nesting nesting() const { return {}; }  // A view on views overrides it.
+
+  // Adds what reading this range, which is not empty, will take from distant files. A view passes
+  // the question on to its sources. A wrong answer costs time, and never changes what is read.
+  virtual void Foretell(std::int64_t /*offset*/, std::int64_t /*length*/, Forecast&) const {}
 };
 
 using Bytes = std::shared_ptr<const ByteSource>;
@@ -53,6 +68,10 @@ Bytes BorrowedBytes(std::span<const std::byte> bytes);
 
 // The caller has checked that the range lies within `source`.
 Bytes Subrange(Bytes source, std::int64_t offset, std::int64_t length);
+
+// Foretell for a view that reads `source` at an even pace, as a cast does: the range is of `view`.
+void ForetellShare(const ByteSource& source, const ByteSource& view, std::int64_t offset,
+                   std::int64_t length, Forecast& forecast);
 
 // A copy of a range whose length the caller has checked against the source and the limits.
 std::string ReadString(const ByteSource& source, std::int64_t offset, std::int64_t length);

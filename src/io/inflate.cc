@@ -86,6 +86,11 @@ class InflatingSource final : public ByteSource {
     return std::make_unique<InflatingCursor>(content_);
   }
   ReadPattern pattern() const override { return {.sequential = true}; }
+  // Only inflating tells where in the stream a byte lies.
+  void Foretell(std::int64_t, std::int64_t, Forecast& forecast) const override {
+    const ByteSource& stream = *content_.compressed.bytes;
+    if (stream.size() > 0) stream.Foretell(0, stream.size(), forecast);
+  }
 
  private:
   InflatedContent content_;

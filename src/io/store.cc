@@ -3,10 +3,18 @@
 #include <utility>
 
 #include "io/disk/disk_store.h"
+#include "io/url_stores.h"
+#include "text/urls.h"
 
 namespace ckptest::detail {
 
-const Store& StoreOf(const std::filesystem::path& /*path*/) { return DiskStore(); }
+const Store& StoreOf(const std::filesystem::path& path) {
+  return IsUrl(path) ? StoreOfUrl(path) : DiskStore();
+}
+
+std::filesystem::path Pinned(const std::filesystem::path& path) {
+  return IsUrl(path) ? StoreOfUrl(path).RealPath(path) : path;
+}
 
 bool IsAbsent(const std::filesystem::path& path) {
   return StoreOf(path).KindOf(path) == EntryKind::kAbsent;

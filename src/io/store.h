@@ -39,10 +39,17 @@ class Store {
 
   // The one spelling, without links, that all paths to an existing entry share.
   virtual std::filesystem::path RealPath(const std::filesystem::path& path) const = 0;
+
+  // False for a plain web server, which only answers for the files that it is asked for by name.
+  virtual bool CanList() const { return true; }
 };
 
 // The back end that serves `path`. The functions below, and File::Open, ask it.
 const Store& StoreOf(const std::filesystem::path& path);
+
+// A user's path in the form from which to take its name and its neighbours. A local one stays as it
+// is. A URL names the commit that its revision stands for, and has no query and no password.
+std::filesystem::path Pinned(const std::filesystem::path& path);
 
 bool IsAbsent(const std::filesystem::path& path);
 bool IsFile(const std::filesystem::path& path);

@@ -144,4 +144,22 @@ void CopyBox(ByteCursor& source, std::int64_t offset, Box box, std::byte* out,
   }
 }
 
+void ForetellBox(const ByteSource& source, std::int64_t offset, Box box, Forecast& forecast) {
+  // A column has a run in every row. One long range is had sooner than that many short ones.
+  constexpr std::int64_t kMostRuns = 256;
+  Simplify(box);
+  std::int64_t runs = 1;
+  for (const BoxAxis& axis : box.axes) runs *= axis.extent;
+  std::int64_t span = box.element_bytes;
+  for (; !box.axes.empty(); box.axes.pop_back()) {
+    const BoxAxis& inner = box.axes.back();
+    if (runs <= kMostRuns && inner.from_stride - span > kBytesPerRead) break;
+    span += (inner.extent - 1) * inner.from_stride;
+    runs /= inner.extent;
+  }
+  ForEachOffset(box.axes, [&](std::int64_t from, std::int64_t) {
+    source.Foretell(offset + from, span, forecast);
+  });
+}
+
 }  // namespace ckptest::detail

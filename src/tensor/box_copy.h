@@ -26,4 +26,7 @@ struct Box {
 void CopyBox(ByteCursor& source, std::int64_t offset, Box box, std::byte* out,
              ScratchBuffer& staging);
 
+// Foretells what CopyBox will read.
+void ForetellBox(const ByteSource& source, std::int64_t offset, Box box, Forecast& forecast);
+
 }  // namespace ckptest::detail

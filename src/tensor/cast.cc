@@ -78,6 +78,9 @@ class CastSource final : public ByteSource {
   std::int64_t size() const override { return Info(dtype_).BytesOf(input_.size()); }
   ReadPattern pattern() const override { return pattern_; }
   Nesting nesting() const override { return nesting_; }
+  void Foretell(std::int64_t offset, std::int64_t length, Forecast& forecast) const override {
+    ForetellShare(*BytesOf(input_), *this, offset, length, forecast);
+  }
   std::unique_ptr<ByteCursor> OpenCursor() const override {
     // A compressed source could not go back for a block that two reads share.
     if (dtype_ == DType::kF32 && Info(input_.dtype()).kind == DTypeKind::kQuantised &&

@@ -31,6 +31,14 @@ bool ReadList::Contains(Operand operand) const {
   return std::ranges::find(items_, operand, &Item::operand) != items_.end();
 }
 
+void ReadList::Foretell(std::int64_t first, std::int64_t count, Forecast& forecast) const {
+  for (const Item& item : items_) {
+    const DTypeInfo& info = Info(item.operand.dtype);
+    if (!item.program)
+      item.operand.bytes->Foretell(info.BytesOf(first), info.BytesOf(count), forecast);
+  }
+}
+
 void ChunkReader::Open(const ReadList& list) {
   list_ = &list;
   for (Slot& slot : slots_) slot.cursor.reset();

@@ -21,6 +21,9 @@ class ReadList {
   std::size_t Add(Operand operand);
   bool Contains(Operand operand) const;
 
+  // What ChunkReader::Read will want of distant files for these values.
+  void Foretell(std::int64_t first, std::int64_t count, Forecast& forecast) const;
+
  private:
   friend class ChunkReader;
 

@@ -99,6 +99,12 @@ class FormulaSource final : public ByteSource {
   std::int64_t size() const override { return size_; }
   ReadPattern pattern() const override { return pattern_; }
   Nesting nesting() const override { return NestingOf(Program()); }
+  void Foretell(std::int64_t offset, std::int64_t length, Forecast& forecast) const override {
+    const FormulaProgram program = Program();
+    for (const Operand& leaf : program.leaves()) {
+      ForetellShare(*leaf.bytes, *this, offset, length, forecast);
+    }
+  }
 
   std::unique_ptr<ByteCursor> OpenCursor() const override {
     return std::make_unique<FormulaCursor>(Program());

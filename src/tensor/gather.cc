@@ -4,6 +4,7 @@
 #include <bit>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 #include "io/scratch_buffer.h"
@@ -48,6 +49,13 @@ std::int64_t BandBytesFor(const Tile& tile, std::int64_t element_bytes,
   return std::bit_ceil(static_cast<std::uint32_t>(std::min(band, kMaxBandBytes)));
 }
 
+// What a tile has of a box, with its byte offsets in the tile's storage and in the box.
+struct TileOverlap {
+  Box box;
+  std::int64_t from;
+  std::int64_t to;
+};
+
 class TiledSource final : public ByteSource {
  public:
   TiledSource(int element_bytes, Shape shape, std::vector<Tile> tiles)
@@ -69,9 +77,48 @@ class TiledSource final : public ByteSource {
   ReadPattern pattern() const override { return pattern_; }
   Nesting nesting() const override { return nesting_; }
   std::unique_ptr<ByteCursor> OpenCursor() const override;
+  void Foretell(std::int64_t offset, std::int64_t length, Forecast& forecast) const override;
 
  private:
   friend class TiledCursor;
+
+  // A row-major range of elements is a few boxes: the rest of a row, whole rows, the start of a
+  // row. Calls visit(corner, extents, elements before it in the range) for each.
+  template <class Visit>
+  void ForEachBox(std::int64_t first, std::int64_t count, const Visit& visit) const {
+    Shape corner(shape_.size());
+    Shape extents(shape_.size());
+    for (std::int64_t done = 0; done < count;) {
+      const std::int64_t at = first + done;
+      std::size_t cut = 0;
+      while (at % strides_[cut] != 0 || strides_[cut] > count - done) ++cut;
+      for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
+        corner[axis] = at / strides_[axis] % shape_[axis];
+        extents[axis] = axis < cut ? 1 : shape_[axis];
+      }
+      extents[cut] = std::min(shape_[cut] - corner[cut], (count - done) / strides_[cut]);
+      visit(corner, extents, done);
+      done += extents[cut] * strides_[cut];
+    }
+  }
+
+  std::optional<TileOverlap> OverlapOf(const Tile& tile, const Shape& corner,
+                                       const Shape& extents) const {
+    const std::int64_t width = element_bytes_;
+    TileOverlap overlap = {Box{width, {}}, tile.layout.offset * width, 0};
+    for (std::size_t axis = 0; axis < corner.size(); ++axis) {
+      const std::int64_t begin = std::max(corner[axis], tile.corner[axis]);
+      const std::int64_t end =
+          std::min(corner[axis] + extents[axis], tile.corner[axis] + tile.shape[axis]);
+      if (begin >= end) return std::nullopt;
+      // The stride of an axis of one element means nothing, and may be anything.
+      const std::int64_t stride = tile.shape[axis] > 1 ? tile.layout.strides[axis] * width : 0;
+      overlap.box.axes.push_back({end - begin, stride, strides_[axis] * width});
+      overlap.from += (begin - tile.corner[axis]) * stride;
+      overlap.to += (begin - corner[axis]) * strides_[axis] * width;
+    }
+    return overlap;
+  }
 
   std::int64_t element_bytes_;
   Shape shape_;
@@ -125,52 +172,23 @@ class TiledCursor final : public ByteCursor {
     band_ = band;
   }
 
-  // A row-major range is a few boxes: the rest of a row, whole rows, the start of a row.
   void ReadRange(std::int64_t offset, std::span<std::byte> out) {
-    const Shape& shape = source_.shape_;
-    const std::vector<std::int64_t>& strides = source_.strides_;
-    std::int64_t first = offset / source_.element_bytes_;
-    std::int64_t left = std::ssize(out) / source_.element_bytes_;
-    std::byte* to = out.data();
-    Shape corner(shape.size());
-    Shape extents(shape.size());
-    while (left > 0) {
-      std::size_t cut = 0;
-      while (first % strides[cut] != 0 || strides[cut] > left) ++cut;
-      for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-        corner[axis] = first / strides[axis] % shape[axis];
-        extents[axis] = axis < cut ? 1 : shape[axis];
-      }
-      extents[cut] = std::min(shape[cut] - corner[cut], left / strides[cut]);
-      for (std::size_t tile = 0; tile < cursors_.size(); ++tile) {
-        CopyOverlap(tile, corner, extents, to);
-      }
-      const std::int64_t count = extents[cut] * strides[cut];
-      first += count;
-      left -= count;
-      to += count * source_.element_bytes_;
-    }
+    const std::int64_t width = source_.element_bytes_;
+    source_.ForEachBox(offset / width, std::ssize(out) / width,
+                       [&](const Shape& corner, const Shape& extents, std::int64_t skipped) {
+                         for (std::size_t tile = 0; tile < cursors_.size(); ++tile) {
+                           CopyOverlap(tile, corner, extents, out.data() + skipped * width);
+                         }
+                       });
   }
 
   void CopyOverlap(std::size_t index, const Shape& corner, const Shape& extents, std::byte* to) {
     const Tile& tile = source_.tiles_[index];
-    const std::int64_t width = source_.element_bytes_;
-    Box box = {width, {}};
-    std::int64_t from = tile.layout.offset * width;
-    for (std::size_t axis = 0; axis < corner.size(); ++axis) {
-      const std::int64_t begin = std::max(corner[axis], tile.corner[axis]);
-      const std::int64_t end =
-          std::min(corner[axis] + extents[axis], tile.corner[axis] + tile.shape[axis]);
-      if (begin >= end) return ReleaseIfPassed(index, corner);
-      // The stride of an axis of one element means nothing, and may be anything.
-      const std::int64_t stride = tile.shape[axis] > 1 ? tile.layout.strides[axis] * width : 0;
-      box.axes.push_back({end - begin, stride, source_.strides_[axis] * width});
-      from += (begin - tile.corner[axis]) * stride;
-      to += (begin - corner[axis]) * source_.strides_[axis] * width;
-    }
+    std::optional<TileOverlap> overlap = source_.OverlapOf(tile, corner, extents);
+    if (!overlap) return ReleaseIfPassed(index, corner);
     std::unique_ptr<ByteCursor>& cursor = cursors_[index];
     if (!cursor) cursor = tile.layout.storage->OpenCursor();
-    CopyBox(*cursor, from, std::move(box), to, staging_);
+    CopyBox(*cursor, overlap->from, std::move(overlap->box), to + overlap->to, staging_);
 
     // A plain cursor has no state to lose, and it pins a file descriptor.
     const ReadPattern stored = tile.layout.storage->pattern();
@@ -193,6 +211,22 @@ class TiledCursor final : public ByteCursor {
 
 std::unique_ptr<ByteCursor> TiledSource::OpenCursor() const {
   return std::make_unique<TiledCursor>(*this);
+}
+
+void TiledSource::Foretell(std::int64_t offset, std::int64_t length, Forecast& forecast) const {
+  // A cursor gathers a whole band as soon as it is asked for a part of one.
+  const std::int64_t unit = std::max(band_bytes_, element_bytes_);
+  const std::int64_t first = offset / unit * unit / element_bytes_;
+  const std::int64_t end = std::min(size(), (offset + length + unit - 1) / unit * unit);
+  ForEachBox(first, (end + element_bytes_ - 1) / element_bytes_ - first,
+             [&](const Shape& corner, const Shape& extents, std::int64_t) {
+               for (const Tile& tile : tiles_) {
+                 if (std::optional<TileOverlap> overlap = OverlapOf(tile, corner, extents)) {
+                   ForetellBox(*tile.layout.storage, overlap->from, std::move(overlap->box),
+                               forecast);
+                 }
+               }
+             });
 }
 
 }  // namespace

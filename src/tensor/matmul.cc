@@ -38,6 +38,10 @@ class ProductSource final : public ByteSource {
   std::int64_t size() const override { return rows_ * columns_ * 8; }
   ReadPattern pattern() const override { return {.task_bytes = kProductBandValues * 8}; }
   Nesting nesting() const override { return nesting_; }
+  void Foretell(std::int64_t offset, std::int64_t length, Forecast& forecast) const override {
+    ForetellShare(*BytesOf(left_), *this, offset, length, forecast);
+    if (right_.size() > 0) BytesOf(right_)->Foretell(0, BytesOf(right_)->size(), forecast);
+  }
   std::unique_ptr<ByteCursor> OpenCursor() const override {
     return std::make_unique<Cursor>(*this);
   }

@@ -8,6 +8,7 @@
 #include "dtypes/dtype_table.h"
 #include "io/float_environment.h"
 #include "io/parallel.h"
+#include "io/read_ahead.h"
 #include "io/read_watch.h"
 #include "tensor/chunk_reader.h"
 #include "tensor/data.h"
@@ -25,6 +26,8 @@ constexpr std::size_t kGroupsPerBatch = 1024;
 constexpr std::size_t kInputsOfLargeGroup = 8;
 // Starting a thread takes about as long as measuring this many values.
 constexpr std::int64_t kValuesPerThread = 1 << 17;
+// A task may be a whole tensor, so what is fetched ahead for it is let go in steps.
+constexpr std::int64_t kMostValuesPerStep = 1 << 21;
 
 std::int64_t ChunkValuesOf(const std::vector<Tensor>& inputs) {
   std::int64_t values = kChunkAlignment;
@@ -73,6 +76,9 @@ class JobGroup {
 
   std::size_t task_count() const { return (size + task_values - 1) / task_values; }
 
+  std::int64_t step_values() const { return std::min(task_values, kMostValuesPerStep); }
+  std::size_t step_count() const { return (size + step_values() - 1) / step_values(); }
+
   // Segments are merged in order; one that ends early waits for those before it.
   void Deliver(CutJob& cut, std::int64_t first, std::unique_ptr<ErasedJob::Partial> segment) {
     const std::lock_guard lock(mutex_);
@@ -91,6 +97,7 @@ class JobGroup {
   const std::int64_t size;
   std::int64_t read_values = 0;
   std::int64_t task_values = 1;
+  std::size_t first_step = 0;  // Among those of its batch.
   bool holds_values = false;
   std::vector<CutJob> jobs;
   ReadList reads;
@@ -103,18 +110,26 @@ class JobGroup {
 // One thread's cursors and buffers. Aligned, so that no two share a cache line.
 class alignas(64) ScanWorker {
  public:
-  void RunTask(JobGroup& group, std::int64_t task, int worker) {
+  void RunTask(JobGroup& group, std::int64_t task, int worker, ReadAhead& ahead) {
+    const std::int64_t step = group.step_values();
+    const std::int64_t task_end = std::min(group.size, (task + 1) * group.task_values);
+    for (std::int64_t at = task * group.task_values; at < task_end; at += step) {
+      ahead.Run(group.first_step + at / step,
+                [&] { RunStep(group, at, std::min(task_end, at + step), worker); });
+    }
+  }
+
+ private:
+  void RunStep(JobGroup& group, std::int64_t begin, std::int64_t step_end, int worker) {
     if (&group != std::exchange(current_, &group)) reader_.Open(group.reads);
     segments_.resize(group.jobs.size());
-    const std::int64_t task_end = std::min(group.size, (task + 1) * group.task_values);
-    for (std::int64_t at = task * group.task_values; at < task_end; at += group.read_values) {
-      const std::int64_t end = std::min(task_end, at + group.read_values);
+    for (std::int64_t at = begin; at < step_end; at += group.read_values) {
+      const std::int64_t end = std::min(step_end, at + group.read_values);
       reader_.Read(at, end - at);
       for (std::size_t i = 0; i < group.jobs.size(); ++i) Feed(i, at, end, worker);
     }
   }
 
- private:
   // Gives a job the values that were just read, in its own chunks.
   void Feed(std::size_t index, std::int64_t begin, std::int64_t end, int worker) {
     CutJob& cut = current_->jobs[index];
@@ -178,19 +193,22 @@ class Batch {
     if (groups_.empty()) return;
     std::vector<std::size_t> task_ends;
     std::int64_t work = 1;
-    for (const JobGroup& group : groups_) {
+    std::size_t steps = 0;
+    for (JobGroup& group : groups_) {
+      group.first_step = std::exchange(steps, steps + group.step_count());
       task_ends.push_back((task_ends.empty() ? 0 : task_ends.back()) + group.task_count());
       work += std::min<std::int64_t>(group.size, 1 << 30) + kChunkAlignment;
     }
     const auto threads =
         static_cast<int>(std::min<std::int64_t>(ThreadCount(), 1 + work / kValuesPerThread));
 
+    ReadAhead ahead(steps, [&](std::size_t step, Forecast& forecast) { Foretell(step, forecast); });
     std::vector<ScanWorker> workers(threads);
     const auto run_task = [&](std::size_t task, int worker) {
       const auto end = std::upper_bound(task_ends.begin(), task_ends.end(), task);
       JobGroup& group = groups_[end - task_ends.begin()];
       workers[worker].RunTask(group, static_cast<std::int64_t>(task + group.task_count() - *end),
-                              worker);
+                              worker, ahead);
     };
     ParallelFor(task_ends.back(), run_task, threads);
   }
@@ -202,6 +220,12 @@ class Batch {
   }
 
  private:
+  void Foretell(std::size_t step, Forecast& forecast) const {
+    const JobGroup& group = *--std::ranges::upper_bound(groups_, step, {}, &JobGroup::first_step);
+    const auto first = static_cast<std::int64_t>(step - group.first_step) * group.step_values();
+    group.reads.Foretell(first, std::min(group.step_values(), group.size - first), forecast);
+  }
+
   std::deque<JobGroup> groups_;
   bool holds_values_ = false;
 };

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "text/unicode.h"
+#include "text/urls.h"
 
 namespace ckptest::detail {
 namespace {
@@ -66,7 +67,7 @@ std::string Quoted(std::string_view name) {
 }
 
 std::string PathText(const std::filesystem::path& path) {
-  return path.empty() ? "\"\"" : Escape(path.native());
+  return path.empty() ? "\"\"" : Escape(WithoutSecrets(path));
 }
 
 std::string Figure(double value, int digits) {

@@ -72,7 +72,7 @@ TEST_F(FailedCalls, ThatAreKilledLeaveARedReport) {
   const PseudoTerminal terminal;
   RunningCommand command(dir_.path(), {"check", "big", "--junit", "r.xml"},
                          {.err = terminal.descriptor()});
-  terminal.ReadUntil(" GB/s");
+  terminal.ReadUntil("B/s");
   EXPECT_EQ(command.Interrupt().code, -SIGINT);
   EXPECT_THAT(Contents("r.xml"), HasSubstr("<error message=\"ckptest did not finish"));
 }

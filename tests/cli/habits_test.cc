@@ -99,7 +99,7 @@ TEST_F(Habits, LongWorkShowsProgressOnATerminalOnlyAndCtrlCLeavesNothing) {
   RunningCommand logged(dir_.path(), {"lock", "big", "-o", "old.lock"});
   RunningCommand watched(dir_.path(), {"lock", "big", "-o", "new.lock"},
                          {.err = terminal.descriptor()});
-  EXPECT_THAT(terminal.ReadUntil(" left"), AllOf(HasSubstr("\rlocking ["), HasSubstr(" GB/s  ")));
+  EXPECT_THAT(terminal.ReadUntil(" left"), AllOf(HasSubstr("\rlocking ["), HasSubstr("B/s  ")));
   for (RunningCommand* command : {&watched, &logged}) {
     const Finished done = command->Interrupt();
     EXPECT_EQ(done.code, -SIGINT);

@@ -6,6 +6,7 @@
 
 #include "checks/intact/integrity.h"
 #include "formats/gguf/gguf.h"
+#include "io/store.h"
 #include "tensor/data.h"
 #include "text/findings.h"
 #include "text/names.h"
@@ -34,13 +35,15 @@ std::string WrongChecksumText(const WrongChecksum& wrong) {
 std::string WhatIntactChecked(const ArtifactIntegrity& result) {
   const Artifact& artifact = *result.artifact;
   const std::string files = Count(std::ssize(artifact.files), "file");
+  const bool may_have_strays = artifact.files.size() > 1 && !StoreOf(artifact.path).CanList();
+  const char* unseen = may_have_strays ? "; stray shards cannot be looked for on a web server" : "";
   if (result.checksums > 0) {
     return Cat(Count(result.checksums, "stored CRC"), " in ", files,
-               result.checksums == 1 ? " holds" : " hold");
+               result.checksums == 1 ? " holds" : " hold", unseen);
   }
   return Cat("the layout of ", files, " is sound, but the values are unverified: ",
              artifact.checksums ? "it was saved with" : Cat(artifact.format.name, " has"),
-             " no checksum");
+             " no checksum", unseen);
 }
 
 template <class Item, class Describe>

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "io/parallel.h"
+#include "io/read_ahead.h"
 #include "tensor/data.h"
 
 namespace ckptest::detail {
@@ -72,8 +73,13 @@ std::vector<WrongChecksum> FindWrongChecksums(const std::vector<StoredChecksum>&
     } while (begin < size);
   }
   std::vector<std::vector<std::byte>> buffers(ThreadCount());
-  ParallelFor(tasks.size(),
-              [&](std::size_t i, int worker) { RunCrcTask(tasks[i], buffers[worker]); });
+  ReadAhead ahead(tasks.size(), [&](std::size_t i, Forecast& forecast) {
+    const CrcTask& task = tasks[i];
+    if (task.end > 0) task.stored->bytes->Foretell(task.begin, task.end - task.begin, forecast);
+  });
+  ParallelFor(tasks.size(), [&](std::size_t i, int worker) {
+    ahead.Run(i, [&] { RunCrcTask(tasks[i], buffers[worker]); });
+  });
 
   std::vector<WrongChecksum> wrong;
   Crc member;

@@ -15,6 +15,7 @@
 #include "tensor/data.h"
 #include "tensor/pass.h"
 #include "text/text.h"
+#include "io/store.h"
 
 namespace ckptest {
 namespace detail {
@@ -104,12 +105,13 @@ Lock Lock::Of(const Checkpoint& checkpoint) {
 
 Lock Lock::Open(const Path& path) {
   const detail::DefaultFloatEnvironment environment;
-  return detail::MakeLock(detail::ReadLockFile(path));
+  return detail::MakeLock(detail::ReadLockFile(detail::Pinned(path)));
 }
 
 void Lock::Write(const Path& path) const {
   const detail::DefaultFloatEnvironment environment;
   const detail::LockData& data = detail::DataOf(*this);
+  detail::RequireLocalOutput(path);
   for (const Path& weights : data.weights) {
     if (std::error_code unknown; std::filesystem::equivalent(path, weights, unknown)) {
       throw UsageError(

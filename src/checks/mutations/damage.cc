@@ -20,6 +20,9 @@ class OverwrittenBytes final : public ByteSource {
 
   std::int64_t size() const override { return source_->size(); }
   ReadPattern pattern() const override { return source_->pattern(); }
+  void Foretell(std::int64_t offset, std::int64_t length, Forecast& forecast) const override {
+    source_->Foretell(offset, length, forecast);
+  }
   std::unique_ptr<ByteCursor> OpenCursor() const override {
     return std::make_unique<Cursor>(*this);
   }

@@ -66,9 +66,9 @@ void AddDcpEntries(const std::shared_ptr<const DcpStore>& store, Index& index) {
   const bool many = CountDcpBlobs(*store) > kMostChunkHeadersAtOpen;
   if (many) CheckLastChunkOfEachFile(*store);
   WalkBudget budget(store->directory, store->bytes, store->options);
-  for (const DcpEntry& entry : store->entries) {
-    if (entry.is_tensor) {
-      // The header of a compressed chunk comes after all its data.
+  const auto add = [&](const DcpEntry& entry) {
+ if (entry.is_tensor) {
+ // The header of a compressed chunk comes after all its data.
       const bool defer =
           many || std::any_of(entry.chunks.begin(), entry.chunks.end(), IsCompressedDcpChunk);
       index.tensors.push_back({entry.name, AssembleDcpTensor(store, entry, defer)});
@@ -77,7 +77,9 @@ void AddDcpEntries(const std::shared_ptr<const DcpStore>& store, Index& index) {
     } else {
       index.artifact.plain_names.push_back(entry.name);
     }
-  }
+  };
+  if (!many) return store->ForEachEntryAndItsHeaders(add);
+  std::ranges::for_each(store->entries, add);
 }
 
 // Makes the child if need be. A list stays one as long as its items come in about their order.

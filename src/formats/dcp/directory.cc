@@ -169,7 +169,10 @@ bool IsDcpDirectory(const std::vector<std::string>& file_names) {
 }
 
 DcpStore OpenDcpStore(const Path& directory, const OpenOptions& options, Artifact& artifact) {
-  const std::vector<std::string> names = ListFileNames(directory);
+  // Where a folder cannot be listed, the one .metadata names all the other files.
+  const bool goes_by_metadata = !StoreOf(directory).CanList() && IsFile(directory / kDcpMetadata);
+  const std::vector<std::string> names =
+      goes_by_metadata ? std::vector{std::string(kDcpMetadata)} : ListFileNames(directory);
   artifact.format = kDcpFormat;
   if (std::any_of(names.begin(), names.end(), IsDcpSafetensorsName)) {
     return OpenDcpSafetensors(directory, names, options, artifact);

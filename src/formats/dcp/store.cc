@@ -13,6 +13,7 @@
 #include "formats/pytorch/torch_save.h"
 #include "io/inflate.h"
 #include "text/text.h"
+#include "io/distant_file.h"
 
 namespace ckptest::detail {
 namespace {
@@ -54,6 +55,19 @@ TensorData UnsupportedDcpTensor(const DcpStore& store, const DcpEntry& entry,
                              " is unsupported: it is ", why)};
 }
 
+// A blob is a small zip, with all but the values at its two ends.
+void ForetellBlobHeaders(const DcpStore& store, const DcpEntry& entry, Forecast& forecast) {
+  for (const DcpChunk& chunk : entry.chunks) {
+    for (const DcpBlob& blob : chunk.copies) {
+      const DcpDataFile& data = store.files[blob.file];
+      const std::int64_t length = std::min<std::int64_t>(blob.length, 3 << 10);
+      if (length == 0 || blob.zstd || (entry.is_tensor && data.image)) continue;
+      data.file->Foretell(blob.offset, length, forecast);
+      data.file->Foretell(blob.offset + blob.length - length, length, forecast);
+    }
+  }
+}
+
 TensorData AssembleChunksNow(const DcpStore& store, const DcpEntry& entry) {
   std::vector<Tile> tiles;
   for (const DcpChunk& chunk : entry.chunks) {
@@ -81,11 +95,17 @@ class DeferredDcpTensor final : public ByteSource {
   std::int64_t size() const override { return size_; }
   std::unique_ptr<ByteCursor> OpenCursor() const override { return Assembled().OpenCursor(); }
   ReadPattern pattern() const override { return Assembled().pattern(); }
+  void Foretell(std::int64_t offset, std::int64_t length, Forecast& forecast) const override {
+    Assembled().Foretell(offset, length, forecast);
+  }
 
  private:
   const ByteSource& Assembled() const {
     const std::lock_guard lock(mutex_);
     if (!assembled_) {
+      Forecast headers;
+      ForetellBlobHeaders(*store_, entry_, headers);
+      FetchIntoCache(headers);
       TensorData data = AssembleChunksNow(*store_, entry_);
       if (!data.bytes) throw ArtifactError(data.unsupported);
       assembled_ = std::move(data.bytes);
@@ -151,9 +171,23 @@ std::optional<SavedObject> DcpStore::ReadObject(const DcpEntry& entry) const {
   return LoadZipped(zip, options);
 }
 
+void DcpStore::ForEachEntryAndItsHeaders(const std::function<void(const DcpEntry&)>& visit) const {
+  constexpr std::size_t kRangesAtOnce = 256;
+  for (auto next = entries.begin(), fetched = next; next != entries.end(); ++next) {
+    if (next == fetched) {
+      Forecast headers;
+      while (fetched != entries.end() && headers.size() < kRangesAtOnce) {
+        ForetellBlobHeaders(*this, *fetched++, headers);
+      }
+      FetchIntoCache(headers);
+    }
+    visit(*next);
+  }
+}
+
 std::vector<StoredChecksum> DcpStore::Checksums() const {
   std::vector<StoredChecksum> all;
-  for (const DcpEntry& entry : entries) {
+  ForEachEntryAndItsHeaders([&](const DcpEntry& entry) {
     for (const DcpChunk& chunk : entry.chunks) {
       for (const DcpBlob& copy : chunk.copies) {
         if (!entry.unsupported.empty() || (entry.is_tensor && files[copy.file].image)) continue;
@@ -166,7 +200,7 @@ std::vector<StoredChecksum> DcpStore::Checksums() const {
         }
       }
     }
-  }
+  });
   return all;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -39,6 +40,10 @@ struct DcpStore {
 
   // Of an entry that is no tensor. Nullopt if a custom planner wrote something of its own.
   std::optional<SavedObject> ReadObject(const DcpEntry& entry) const;
+
+  // For a loop that reads the headers of the entries' blobs. Those of distant files are fetched
+  // many at once, ahead of it.
+  void ForEachEntryAndItsHeaders(const std::function<void(const DcpEntry&)>& visit) const;
 
   std::vector<StoredChecksum> Checksums() const;
 };

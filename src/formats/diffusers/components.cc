@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "formats/shards/shards.h"
+#include "io/distant_file.h"
 #include "io/store.h"
 #include "text/errors.h"
 #include "text/findings.h"
@@ -36,6 +37,24 @@ constexpr WeightsName kWeightsNames[] = {
     {"transformers", "pytorch_model.bin.index", ".json"},
     {"", "model", ".onnx"},
 };
+
+constexpr std::string_view kHelperFiles[] = {"scheduler_config.json", "tokenizer_config.json",
+                                             "preprocessor_config.json", "guider_config.json"};
+
+// A folder that cannot be listed is asked for each name that counts, apart from the variants.
+std::vector<std::string> ComponentFileNames(const Path& folder) {
+  if (StoreOf(folder).CanList()) {
+    return IsFolder(folder) ? ListFileNames(folder) : std::vector<std::string>();
+  }
+  std::vector<std::string> names = {"config.json"};
+  names.insert(names.end(), std::begin(kHelperFiles), std::end(kHelperFiles));
+  for (const WeightsName& usual : kWeightsNames) names.push_back(Cat(usual.before, usual.after));
+  ForEachAtOnce(names.size(), [&](std::size_t i) {
+    if (IsAbsent(folder / names[i])) names[i].clear();
+  });
+  std::erase(names, "");
+  return names;
+}
 
 std::optional<std::string> VariantIn(std::string_view file, const WeightsName& usual) {
   if (!file.starts_with(usual.before) || ParseNumberedName(file)) return std::nullopt;
@@ -69,11 +88,10 @@ std::vector<ComponentFile> LoadableFiles(const Path& folder, const std::vector<s
 bool NeedsWeights(const std::string& class_name, const std::vector<std::string>& files) {
   constexpr std::string_view kHelpers[] = {"Scheduler",        "Tokenizer", "Processor",
                                            "FeatureExtractor", "Guidance",  "Guider"};
-  constexpr std::string_view kTheirFiles[] = {"scheduler_config.json", "tokenizer_config.json",
-                                              "preprocessor_config.json", "guider_config.json"};
+
   const bool by_class = std::ranges::any_of(
       kHelpers, [&](std::string_view helper) { return class_name.find(helper) != helper.npos; });
-  const bool by_files = std::ranges::find_first_of(files, kTheirFiles) != files.end();
+  const bool by_files = std::ranges::find_first_of(files, kHelperFiles) != files.end();
   return std::ranges::count(files, "config.json") > 0 ? !(by_class && by_files)
                                                       : !(by_class || by_files);
 }
@@ -108,7 +126,7 @@ std::vector<Component> FindComponents(const Path& index_path, const nlohmann::js
           index_path, Cat("the component ", Quoted(name), " is not the plain name of a subfolder"));
     }
     const Path folder = index_path.parent_path() / name;
-    const auto names = IsFolder(folder) ? ListFileNames(folder) : std::vector<std::string>();
+    const std::vector<std::string> names = ComponentFileNames(folder);
     Component component = {name,
                            LoadableFiles(folder, names, entry[0].get<std::string>(), options)};
     if (!component.files.empty() ||

@@ -35,6 +35,9 @@ class SwappedGgufBlocks final : public ByteSource {
       : stored_(std::move(stored)), block_bytes_(info.block_bytes), words_(GgufWordsOf(info)) {}
 
   std::int64_t size() const override { return stored_->size(); }
+  void Foretell(std::int64_t offset, std::int64_t length, Forecast& forecast) const override {
+    stored_->Foretell(offset, length, forecast);
+  }
   std::unique_ptr<ByteCursor> OpenCursor() const override {
     return std::make_unique<Cursor>(*this);
   }

@@ -13,10 +13,12 @@
 #include "formats/shards/ranks.h"
 #include "formats/shards/shards.h"
 #include "formats/weight_files.h"
+#include "io/distant_file.h"
 #include "io/store.h"
 #include "text/findings.h"
 #include "text/names.h"
 #include "text/text.h"
+#include "text/urls.h"
 
 namespace ckptest::detail {
 namespace {
@@ -40,17 +42,37 @@ bool HasUnusualName(const std::string& name) {
   return claimed == nullptr || !claimed->is_read();
 }
 
+// What a file counts as, or why that cannot be told.
+struct LookedAt {
+  const FormatRow* format = nullptr;
+  std::exception_ptr failure = {};
+};
+
+std::vector<LookedAt> LookAtFiles(const Path& directory, const FileNames& names,
+                                  const OpenOptions& options) {
+  std::vector<LookedAt> found(names.size());
+  const bool is_distant = IsUrl(directory);
+  const auto look = [&](std::size_t i) {
+    if (IsTrainerState(names[i]) || (is_distant && IsNamedLikeTextOrAPicture(names[i]))) return;
+    try {
+      found[i].format = FormatOfFile(directory / names[i], options);
+    } catch (const IoError&) {
+      found[i].failure = std::current_exception();
+    }
+  };
+  if (is_distant) ForEachAtOnce(names.size(), look);
+  for (std::size_t i = 0; !is_distant && i < names.size(); ++i) look(i);
+  return found;
+}
+
 Candidates FindCandidates(const Path& directory, const FileNames& names,
                           const OpenOptions& options) {
   Candidates best;
   std::vector<std::pair<const FormatRow*, std::exception_ptr>> unread;
-  for (const std::string& name : names) {
-    if (IsTrainerState(name)) continue;
-    try {
-      best.Offer(FormatOfFile(directory / name, options), name);
-    } catch (const IoError&) {
-      unread.emplace_back(FormatClaimedBy(name), std::current_exception());
-    }
+  const std::vector<LookedAt> files = LookAtFiles(directory, names, options);
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    best.Offer(files[i].format, names[i]);
+    if (files[i].failure) unread.emplace_back(FormatClaimedBy(names[i]), files[i].failure);
   }
   // Somebody's private log is no obstacle, but a file that may be the checkpoint, or its rival, is.
   const bool found_usual = !std::all_of(best.names.begin(), best.names.end(), HasUnusualName);
@@ -169,6 +191,7 @@ Index ReadPreferredFiles(const Path& directory, const OpenOptions& options) {
 Index ReadDirectory(const Path& directory, const OpenOptions& options) {
   std::optional<Index> pipeline = ReadPipeline(directory, options);
   Index index = pipeline ? std::move(*pipeline) : ReadPreferredFiles(directory, options);
+  if (!StoreOf(directory).CanList()) return index;
   std::vector<Path> opened;
   for (const FilePtr& file : index.artifact.files) opened.push_back(file->path());
   for (const FilePtr& file : index.artifact.side_files) opened.push_back(file->path());

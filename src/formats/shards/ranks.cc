@@ -107,7 +107,7 @@ std::vector<std::string> NoteTensorParallelRank(const Path& file, const OpenOpti
   if (!own) return {};
   std::set<std::int64_t> ranks = {own->number};
   try {
-    ranks.merge(RanksAmong(ListFileNames(file.parent_path()), *own));
+    if (StoreOf(file).CanList()) ranks.merge(RanksAmong(ListFileNames(file.parent_path()), *own));
   } catch (const IoError&) {
     index.artifact.failed_listing = std::current_exception();  // The tensors can still be read.
   }

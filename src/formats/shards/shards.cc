@@ -10,12 +10,14 @@
 
 #include "formats/detect.h"
 #include "formats/limits.h"
+#include "io/distant_file.h"
 #include "io/parallel.h"
 #include "io/store.h"
 #include "text/errors.h"
 #include "text/findings.h"
 #include "text/names.h"
 #include "text/text.h"
+#include "text/urls.h"
 #include "text/voice.h"
 
 namespace ckptest::detail {
@@ -93,7 +95,7 @@ std::vector<Index> ReadShards(const Path& path, const Path& folder,
   std::vector<Index> shards(names.size());
   std::vector<ShardProblem> problems(names.size());
   std::atomic<std::uint64_t> tensors = 0;
-  ParallelFor(names.size(), [&](std::size_t i, int) {
+  const auto read_shard = [&](std::size_t i, int = 0) {
     const Path shard_path = folder / names[i];
     if (IsAbsent(shard_path)) {
       problems[i] = {true, [](Voice) { return "absent"; }};
@@ -112,7 +114,8 @@ std::vector<Index> ReadShards(const Path& path, const Path& folder,
     }
     RequireWithinLimit(path, "the tensor count of the shards read so far",
                        tensors += shards[i].tensors.size(), options, kMaxTensors);
-  });
+  };
+  IsUrl(folder) ? ForEachAtOnce(names.size(), read_shard) : ParallelFor(names.size(), read_shard);
   if (std::any_of(problems.begin(), problems.end(), IsBadShard)) {
     ThrowArtifactError(path, [&](Voice voice) { return BadShardsText(names, problems, voice); });
   }
@@ -142,6 +145,7 @@ Index JoinShards(const Path& path, std::vector<Index> shards) {
 
 void NoteStrayShards(const Path& folder, const std::vector<std::string>& names,
                      Artifact& artifact) {
+  if (!StoreOf(folder).CanList()) return;  // IsIntact says so.
   const std::set<std::string> members(names.begin(), names.end());
   std::set<std::string> families;
   std::set<Path> subfolders;

@@ -6,6 +6,7 @@
 
 #include "formats/expansion.h"
 #include "formats/limits.h"
+#include "io/distant_file.h"
 #include "io/inflate.h"
 #include "text/text.h"
 
@@ -177,8 +178,23 @@ const ZipMember* ZipArchive::Find(std::string_view name) const {
   return found != by_name_.end() && (*found)->name == name ? *found : nullptr;
 }
 
+// They are spread over the whole file, and a distant one would take a request for each in turn.
+void ZipArchive::FetchLocalHeaders() {
+  if (std::exchange(has_fetched_headers_, true) || !DistantFile::AnyWasOpened()) return;
+  if (region().bytes->pattern().sequential) return;
+  constexpr std::int64_t kBytesReadOfHeader = 1024;
+  Forecast forecast;
+  for (const ZipMember& member : members_) {
+    const std::int64_t length =
+        std::min(kBytesReadOfHeader, region().size() - member.header_offset);
+    region().bytes->Foretell(member.header_offset, length, forecast);
+  }
+  FetchIntoCache(forecast);
+}
+
 // Only the local header knows how much padding precedes the data.
 std::int64_t ZipArchive::DataOffset(const ZipMember& member) {
+  FetchLocalHeaders();
   const std::int64_t header_bytes = kZipLocalHeaderBytes + std::ssize(member.name);
   const std::string_view header = reader_.View(member.header_offset, header_bytes);
   if (!header.starts_with(kZipMagic) || ZipField(header, 26, 2) != std::ssize(member.name) ||

@@ -55,6 +55,7 @@ class ZipArchive {
  private:
   void ReadDirectory();
   void IndexMembers(std::int64_t directory_offset);
+  void FetchLocalHeaders();
   std::int64_t DataOffset(const ZipMember& member);
 
   RegionReader reader_;
@@ -62,6 +63,7 @@ class ZipArchive {
   std::string directory_;
   std::vector<ZipMember> members_;
   std::vector<const ZipMember*> by_name_;
+  bool has_fetched_headers_ = false;
 };
 
 }  // namespace ckptest::detail

@@ -16,6 +16,9 @@ struct MergedBytes final : ByteSource {
   std::unique_ptr<ByteCursor> OpenCursor() const override { return merged->OpenCursor(); }
   ReadPattern pattern() const override { return merged->pattern(); }
   Nesting nesting() const override { return merged->nesting(); }
+  void Foretell(std::int64_t offset, std::int64_t length, Forecast& forecast) const override {
+    merged->Foretell(offset, length, forecast);
+  }
 
   Bytes merged;
   Tensor base;

@@ -67,6 +67,16 @@ class DecodingSource final : public ByteSource {
     return std::make_unique<DecodingCursor>(decoding_, values_);
   }
 
+  void Foretell(std::int64_t offset, std::int64_t length, Forecast& forecast) const override {
+    ForetellShare(*BytesOf(decoding_.codes.stored), *this, offset, length, forecast);
+    for (const auto* part : {&decoding_.zeros, &decoding_.scales, &decoding_.offsets}) {
+      if (*part) ForetellShare(*BytesOf(**part), *this, offset, length, forecast);
+    }
+    if (!decoding_.group_index) return;
+    const ByteSource& groups = *BytesOf(decoding_.group_index->groups);
+    groups.Foretell(0, groups.size(), forecast);
+  }
+
   // A task should span what the codes' source gathers at once.
   ReadPattern pattern() const override {
     const ByteSource& stored = *BytesOf(decoding_.codes.stored);

@@ -37,6 +37,9 @@ class WordsPlusOnes final : public ByteSource {
   std::int64_t size() const override { return words_->size(); }
   ReadPattern pattern() const override { return words_->pattern(); }
   Nesting nesting() const override { return words_->nesting(); }
+  void Foretell(std::int64_t offset, std::int64_t length, Forecast& forecast) const override {
+    words_->Foretell(offset, length, forecast);
+  }
   std::unique_ptr<ByteCursor> OpenCursor() const override {
     return std::make_unique<Cursor>(words_->OpenCursor(), ones_);
   }

@@ -28,8 +28,8 @@ std::optional<Settings> ReadHeaderLayers(const Artifact& artifact, const std::st
 QuantisedModel::QuantisedModel(Checkpoint checkpoint, const Path& config)
     : checkpoint_(std::move(checkpoint)), has_given_config_(!config.empty()) {
   if (has_given_config_) {
-    given_settings_ = IsFolder(config) ? QuantisationSettingsIn(config)
-                                       : QuantisationSettingsOf(ReadSettings(config));
+    given_settings_ = IsFolder(config) ? QuantisationSettingsIn(Pinned(config))
+                                       : QuantisationSettingsOf(ReadSettings(Pinned(config)));
   }
   for (std::size_t index = 0; index < entries().size(); ++index) {
     const CheckpointEntry& entry = entries()[index];
