@@ -7,6 +7,7 @@
 
 #include "checks/fidelity/settings_ledger.h"
 #include "checks/fidelity/settings_tokenizer.h"
+#include "checks/fidelity/ties.h"
 #include "formats/diffusers/pipeline.h"
 #include "formats/gguf/gguf.h"
 #include "io/read_watch.h"
@@ -198,6 +199,9 @@ SettingsComparison CompareSettings(const Checkpoint& subject, const Checkpoint& 
     const std::optional<SettingsSide> ours = theirs ? ReadSettingsSide(subject) : std::nullopt;
     if (ours && ours->model && theirs->model) {
       ModelComparer(*ours->model, *theirs->model, ledger).Compare();
+      if (ours->model->config && theirs->model->config) {
+        CompareTies(subject, *ours->model->config, source, *theirs->model->config, ledger);
+      }
     } else if (const auto& artifacts = DataOf(source).artifacts;
                !artifacts.empty() && artifacts[0]->format == kPipelineFormat) {
       ledger.NotCompared("settings (each part of a pipeline has its own)");

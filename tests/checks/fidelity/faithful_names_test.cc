@@ -164,6 +164,32 @@ TEST(FaithfulSettings, LeadAFailureEvenIfTheTensorsCannotBePaired) {
               AllOf(HasSubstr("heads: 5"), HasSubstr("no tensor was compared")));
 }
 
+TEST(FaithfulSettings, LetTheTieChangeOnlyIfTheHeadStays) {
+  const TempDir dir;
+  int made = 0;
+  const auto model = [&](const std::string& weights, bool is_tied) {
+    const Path folder = std::to_string(made++);
+    dir.Write(folder / "config.json", nlohmann::json{{"tie_word_embeddings", is_tied}}.dump());
+    return Checkpoint::Open(
+        dir.Write(folder / "model.safetensors",
+                  ReadFile(DataPath("layouts") / weights / "model.safetensors")));
+  };
+  EXPECT_THAT(Rejection(model("olmo2", true), IsFaithfulTo(model("olmo2", false))),
+              HasSubstr("tie: true (tie_word_embeddings), but the source has a head of its own"));
+  EXPECT_THAT(Rejection(model("gemma", false), IsFaithfulTo(model("gemma", true))),
+              HasSubstr("with no head stored"));
+
+  ModelFiles files;
+  const Shapes embedding = {{"model.embed_tokens.weight", {4, 16}}};
+  const Shapes both = {*embedding.begin(), {"lm_head.weight", {4, 16}}};
+  const Checkpoint copied = files.Folder(LlamaConfig(), {}, both);
+  const Checkpoint tied =
+      files.Folder(LlamaConfig(R"({"tie_word_embeddings": true})"), {}, embedding);
+  EXPECT_THAT(copied, IsFaithfulTo(tied));
+  EXPECT_THAT(tied, IsFaithfulTo(copied));
+  EXPECT_THAT(files.Folder(LlamaConfig(), {}, embedding), Not(IsFaithfulTo(copied)));
+}
+
 TEST(FaithfulSettings, CannotJudgeARotation) {
   ModelFiles files;
   const Checkpoint rotated = files.Folder(LlamaConfig(R"({"quantization_config":

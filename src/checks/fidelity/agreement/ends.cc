@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "checks/fidelity/agreement/rules.h"
+#include "checks/fidelity/ties.h"
 #include "models/config/config_files.h"
 #include "models/config/model_settings.h"
 #include "models/config/tokenizer.h"
@@ -36,30 +37,6 @@ struct TokenMatrix {
   std::int64_t rows() const { return tensor.shape()[0]; }
   std::string Text() const { return Cat(NameText(name), " is ", ShapeText(tensor.shape())); }
 };
-
-// Headers cannot tell a stored copy, which many published models have, from a head of its own. So
-// a few rows are read.
-bool LooksLikeCopy(const Tensor& head, const Tensor& embedding) {
-  constexpr std::int64_t kSamples = 4;
-  constexpr std::int64_t kValuesEach = 1024;
-  constexpr double kQuantisedDistance = 0.6;  // Unrelated values are 1.4 apart.
-  if (head.shape() != embedding.shape()) return false;
-  std::vector<double> ours(std::min(head.size(), kValuesEach));
-  std::vector<double> theirs(ours.size());
-  double error = 0;
-  double norm = 0;
-  for (std::int64_t sample = 0; sample < kSamples; ++sample) {
-    const std::int64_t first = (head.size() - std::ssize(ours)) / (kSamples - 1) * sample;
-    head.Read(first, ours);
-    embedding.Read(first, theirs);
-    for (std::size_t i = 0; i < ours.size(); ++i) {
-      error += std::pow(ours[i] - theirs[i], 2);
-      norm += std::pow(theirs[i], 2);
-    }
-  }
-  const bool is_same_encoding = head.encoding() == embedding.encoding();
-  return !(error > (is_same_encoding ? 0 : norm * std::pow(kQuantisedDistance, 2)));
-}
 
 class EndAuditor {
  public:
