@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "checks/adapted.h"
 #include "checks/fidelity/agreement/check.h"
 #include "checks/fidelity/faithful/check.h"
 #include "checks/fidelity/rounding/check.h"
@@ -10,11 +11,13 @@
 namespace ckptest {
 
 CheckpointMatcher IsFaithfulTo(Checkpoint source, FidelityOptions options) {
-  return detail::MatcherOf(detail::FaithfulCheck(source, options.slack, std::move(options.ignore)));
+  return detail::MatcherOf(detail::OnSample(
+      detail::FaithfulCheck(source, options.slack, std::move(options.ignore)), options.sample));
 }
 
 CheckpointMatcher IsRoundedFrom(Checkpoint source, FidelityOptions options) {
-  return detail::MatcherOf(detail::RoundingCheck(source, options.slack, std::move(options.ignore)));
+  return detail::MatcherOf(detail::OnSample(
+      detail::RoundingCheck(source, options.slack, std::move(options.ignore)), options.sample));
 }
 
 CheckpointMatcher AgreesWithItsConfig() { return detail::MatcherOf(detail::AgreementCheck()); }

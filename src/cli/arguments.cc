@@ -107,6 +107,16 @@ void AddGeneralFlags(CLI::App& app, Settings& settings) {
            [&settings](const std::string& text) { settings.threads = ParseThreads(text); });
 }
 
+PartNumber ParsePart(const std::string& text) {
+  const std::size_t slash = text.find('/');
+  if (slash != std::string::npos) {
+    const PartNumber part = {ParseFlagNumber<int>("--part", text.substr(0, slash)),
+                             ParseFlagNumber<int>("--part", text.substr(slash + 1))};
+    if (part.number >= 1 && part.number <= part.count) return part;
+  }
+  throw UsageError("--part takes I/N, with I from 1 to N, not " + Quoted(text));
+}
+
 void AddSelectionFlags(CLI::App& app, Selection& selection) {
   const std::string group = "Tensors, in the order applied";
   app.add_flag("--dequantize", selection.dequantize,
@@ -119,6 +129,9 @@ void AddSelectionFlags(CLI::App& app, Selection& selection) {
       ->group(group);
   AddRepeatable(app, "--select", "GLOB", selection.select, "Keep only these tensors")->group(group);
   AddRepeatable(app, "--except", "GLOB", selection.except, "Leave these out")->group(group);
+  AddValue(app, "--part", "I/N", "Keep part I, from 1, of N parts of about equal bytes",
+           [&selection](const std::string& text) { selection.part = ParsePart(text); })
+      ->group(group);
 }
 
 void AddLimitFlags(CLI::App& app, OpenOptions& limits) {
@@ -191,6 +204,11 @@ void DefineCheck(CLI::App& app, CheckOptions& options) {
                             ->needs(lock);
   AddOver(app, options.tolerance.over, "Hold each tensor to --relerr, or all as one")
       ->needs(relerr);
+  AddValue(app, "--sample", "X", "Read only this share of each large matrix",
+           [&options](const std::string& text) {
+             options.sample = ParseFlagNumber<double>("--sample", text);
+           })
+      ->excludes(lock);
   AddPath(app, "--junit", options.junit, "Write a JUnit XML report");
 }
 
@@ -252,7 +270,11 @@ class Parser {
     command.callback([this, options, run] {
       call_.run = [settings = settings_, options, run] {
         const ThreadLimit threads(settings->threads);
-        return run(*settings, *options);
+        Reply reply = run(*settings, *options);
+        if (const auto& part = settings->selection.part; part && !settings->json) {
+          reply.text.insert(0, Cat("part ", part->number, " of ", part->count, '\n'));
+        }
+        return reply;
       };
       if constexpr (std::is_same_v<Options, CheckOptions>) call_.checked = options->paths.at(0);
     });

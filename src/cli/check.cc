@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "checks/adapted.h"
 #include "checks/fidelity/agreement/check.h"
 #include "checks/fidelity/faithful/check.h"
 #include "checks/fidelity/rounding/check.h"
@@ -45,10 +46,12 @@ CheckResult ResultOf(const Check& check, const Ruling& ruling) {
   }
 }
 
-CheckRun RunChecks(const std::vector<Check>& checks, const Checkpoint& checkpoint,
-                   std::int64_t bytes) {
+CheckRun RunChecks(std::vector<Check> checks, const Checkpoint& checkpoint, std::int64_t bytes,
+                   double sample = 1) {
+  for (Check& check : checks) check = OnSample(std::move(check), sample);
   const auto start = std::chrono::steady_clock::now();
-  const Progress progress("checking", bytes);
+  const Progress progress("checking",
+                          static_cast<std::int64_t>(sample * static_cast<double>(bytes)));
   const std::vector<Ruling> rulings = JudgeTogether(checks, checkpoint);
   CheckRun run;
   for (std::size_t i = 0; i < checks.size(); ++i) {
@@ -68,7 +71,15 @@ CheckRun RunChecks(const std::vector<Check>& checks, const Checkpoint& checkpoin
   return RunChecks(checks, checkpoint, BytesOfOnePass(checkpoint));
 }
 
-std::vector<Check> SoundnessChecks() { return {IntactCheck(), HealthCheck(), AgreementCheck()}; }
+std::vector<Check> SoundnessChecks(Checksums checksums = Checksums::kAll) {
+  return {IntactCheck(checksums), HealthCheck(), AgreementCheck()};
+}
+
+// A part must not read the whole file. But a view may hide stored tensors from every part.
+Checksums ChecksumsWanted(const Selection& selection, double sample) {
+  if (sample < 1) return Checksums::kNone;
+  return selection.part && !selection.dequantize ? Checksums::kOfOwnTensors : Checksums::kAll;
+}
 
 // They are in the file, and so part of its health, although the view has no name for them.
 void AddHealthOfTables(const Checkpoint& tables, std::vector<CheckResult>& results) {
@@ -84,7 +95,7 @@ using ReportPtr = std::shared_ptr<const FaithfulReport>;
 
 // `others` share the pass, and come first.
 CheckRun RunFidelityChecks(std::vector<Check> others, const SourceScope& scope,
-                           const Source& source, bool for_page) {
+                           const Source& source, const CheckOptions& options) {
   ReportPtr report;
   const double slack = source.options.slack;
   others.push_back(FaithfulCheck(source.model, slack, scope.ignore,
@@ -93,8 +104,8 @@ CheckRun RunFidelityChecks(std::vector<Check> others, const SourceScope& scope,
   const auto is_read = [&](const auto& entry) { return !scope.keeps || scope.keeps(entry.name); };
   std::int64_t bytes = BytesOfOnePass(KeepIf(scope.subject, is_read));
   for (const Checkpoint& part : source.opened) bytes += BytesOfOnePass(KeepIf(part, is_read));
-  CheckRun run = RunChecks(others, scope.subject, bytes);
-  if (for_page && report) {
+  CheckRun run = RunChecks(others, scope.subject, bytes, options.sample);
+  if (options.html && report) {
     const Progress progress("looking for causes");
     run.rows = FaithfulRows(*report);
   }
@@ -105,6 +116,7 @@ CheckRun RunFidelityChecks(std::vector<Check> others, const SourceScope& scope,
 // sides, and only a lock still needs a layout or a scheme to be undone.
 Inputs SelectedWithin(const Inputs& whole, Selection selection, const SourceScope& scope) {
   selection.select = selection.except = {};
+  selection.part.reset();
   if (!whole.lock) {
     selection.dequantize = false;
     selection.hf_layout = scope.keeps && IsOnnx(whole.checkpoints[0]);  // It may have no names.
@@ -120,18 +132,15 @@ CheckRun CheckOne(const Inputs& whole, const std::optional<Source>& source,
   const Inputs inputs =
       source ? SelectedWithin(whole, selection, scope) : Selected(whole, selection);
   const Checkpoint& checkpoint = inputs.checkpoints[0];
-  std::vector<Check> checks = SoundnessChecks();
+  std::vector<Check> checks = SoundnessChecks(ChecksumsWanted(selection, options.sample));
   if (inputs.lock)
     checks.push_back(options.tolerance.relerr ? NearLockCheck(*inputs.lock, options.tolerance)
                                               : LockCheck(*inputs.lock));
-  const bool shares_pass = source && &DataOf(checkpoint) == &DataOf(scope.subject);
-  CheckRun run = shares_pass ? RunFidelityChecks(checks, scope, *source, options.html.has_value())
-                             : RunChecks(checks, checkpoint);
-  if (source && !shares_pass) {
-    CheckRun rest = RunFidelityChecks({}, scope, *source, options.html.has_value());
-    run.results.insert(run.results.end(), rest.results.begin(), rest.results.end());
-    run.rows = std::move(rest.rows);
+  if (source && &DataOf(checkpoint) != &DataOf(scope.subject)) {
+    for (Check& check : checks) check = OnView(std::move(check), checkpoint);
   }
+  CheckRun run = source ? RunFidelityChecks(checks, scope, *source, options)
+                        : RunChecks(checks, checkpoint, BytesOfOnePass(checkpoint), options.sample);
   if (inputs.lock) {
     CheckResult& locked = *std::ranges::find(run.results, checks.back().name, &CheckResult::name);
     if (locked.outcome != Outcome::kHolds) locked.message += FlagAdvice(whole, selection);
@@ -193,7 +202,7 @@ std::vector<CheckResult> CheckSoundness(const Checkpoint& checkpoint) {
 }
 
 std::vector<CheckResult> CheckFidelity(const SourceScope& scope, const Source& source) {
-  return RunFidelityChecks({}, scope, source, false).results;
+  return RunFidelityChecks({}, scope, source, {}).results;
 }
 
 std::string CheckResultText(const CheckResult& result) {
@@ -210,6 +219,7 @@ Reply RunCheck(const Settings& settings, const CheckOptions& options) {
   named.insert(named.end(), shared.begin(), shared.end());
   RequireSafeOutputs(outputs, named);
   if (options.tolerance.relerr) ValidateForLock(options.tolerance);
+  OnSample({}, options.sample);  // It refuses a wrong share.
   const std::optional<Lock> lock = OpenWhole({}, settings.limits, options.lock).lock;
   const std::optional<Source> source = OpenSource(options.source, settings);
   if (source) RequireSafeOutputs(outputs, FilesOf(source->opened));

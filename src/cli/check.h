@@ -18,6 +18,7 @@ struct CheckOptions {
   SourceOptions source;
   std::optional<Path> lock;
   Tolerance tolerance;  // With no bound, only the locked bytes pass.
+  double sample = 1;
   std::optional<Path> junit;
   std::optional<Path> html;
 };

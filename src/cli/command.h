@@ -13,6 +13,11 @@ namespace ckptest::detail::cli {
 // The values are the exit codes.
 enum class Outcome { kHolds = 0, kViolated = 1, kError = 2 };
 
+struct PartNumber {
+  int number;  // From 1.
+  int count;
+};
+
 // The views that every input is seen through, in this order.
 struct Selection {
   bool dequantize = false;
@@ -20,6 +25,9 @@ struct Selection {
   std::vector<std::string> strip_prefixes;
   std::vector<std::string> select;
   std::vector<std::string> except;
+  std::optional<PartNumber> part;
+
+  bool narrows() const { return !select.empty() || !except.empty() || part; }
 };
 
 struct Settings {

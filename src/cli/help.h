@@ -49,6 +49,8 @@ Examples:
   ckptest check model.gguf
   ckptest check quants/*.gguf --source model/ --html quants.html
   ckptest check merged.Q8_0.gguf --source base/ --adapter lora/ --rounded
+  ckptest check hf://me/model-FP8 --source hf://me/model --part 3/16
+  ckptest check hf://me/model-FP8 --source hf://me/model --sample 0.01
   ckptest check model/ --lock model.lock.json --junit report.xml
   ckptest check model.Q8_0.gguf --hf-layout --lock model.lock.json --relerr 0.01)";
 

@@ -68,6 +68,8 @@ std::string InitText(const Checkpoint& checkpoint, const Path& folder,
 }  // namespace
 
 Reply RunInit(const Settings& settings, const InitOptions& options) {
+  if (settings.selection.part)
+    throw UsageError("init takes no --part: a test has Partition for that");
   std::vector<Path> paths;
   for (const std::string_view name : {kStarterBuildFile, kStarterTestFile, kStarterLockFile}) {
     paths.push_back(options.folder == "." ? Path(name) : options.folder / name);

@@ -7,6 +7,7 @@
 
 #include "checks/lock/lock_data.h"
 #include "ckptest/layout.h"
+#include "ckptest/partition.h"
 #include "cli/contents.h"
 #include "models/layouts/gguf_layout.h"
 #include "models/layouts/onnx_names.h"
@@ -38,7 +39,25 @@ std::vector<std::string> NamesOfAll(const Inputs& inputs) {
 }
 
 [[noreturn]] void ThrowNothingSelected(std::string_view subject) {
-  throw UsageError(Cat("--select and --except leave no tensor of ", subject));
+  throw UsageError(Cat("--select, --except and --part leave no tensor of ", subject));
+}
+
+Inputs ByGlobs(Inputs inputs, const Selection& selection) {
+  if (selection.select.empty() && selection.except.empty()) return inputs;
+  const GlobFilter filter = {{selection.select.begin(), selection.select.end()},
+                             {selection.except.begin(), selection.except.end()}};
+  // A glob that matches on one side only is no mistake: it shows what is missing.
+  if (!filter.select.empty()) RequireEachGlobMatches(NamesOfAll(inputs), filter.select);
+  return Narrowed(std::move(inputs), [&](const std::string& name) { return filter.Keeps(name); });
+}
+
+Inputs InPart(Inputs inputs, PartNumber wanted) {
+  RequireEnoughToPart(wanted,
+                      (inputs.lock ? inputs.lock->names() : inputs.checkpoints[0].names()).size());
+  const Part part =
+      (inputs.lock ? Partition(*inputs.lock, wanted.count)
+                   : Partition(inputs.checkpoints[0], wanted.count))[wanted.number - 1];
+  return Narrowed(std::move(inputs), [&](const std::string& name) { return part.contains(name); });
 }
 
 }  // namespace
@@ -76,12 +95,15 @@ Inputs Selected(Inputs inputs, const Selection& selection) {
       checkpoint = checkpoint.StripPrefixes(prefixes);
     if (inputs.lock) inputs.lock = inputs.lock->StripPrefixes(prefixes);
   }
-  if (selection.select.empty() && selection.except.empty()) return inputs;
-  const GlobFilter filter = {{selection.select.begin(), selection.select.end()},
-                             {selection.except.begin(), selection.except.end()}};
-  // A glob that matches on one side only is no mistake: it shows what is missing.
-  if (!filter.select.empty()) RequireEachGlobMatches(NamesOfAll(inputs), filter.select);
-  return Narrowed(std::move(inputs), [&](const std::string& name) { return filter.Keeps(name); });
+  inputs = ByGlobs(std::move(inputs), selection);
+  return selection.part ? InPart(std::move(inputs), *selection.part) : inputs;
+}
+
+void RequireEnoughToPart(PartNumber part, std::size_t tensors) {
+  if (std::cmp_less_equal(part.count, tensors)) return;
+  throw UsageError(Cat("--part cannot make ", Count(part.count, "part"), " of ",
+                       Count(static_cast<std::int64_t>(tensors), "tensor"),
+                       ": each part needs a tensor"));
 }
 
 }  // namespace ckptest::detail::cli

@@ -6,9 +6,13 @@
 #include <utility>
 
 #include "checks/fidelity/faithful/check.h"
+#include "checks/fidelity/faithful/folds.h"
 #include "checks/fidelity/pairing.h"
+#include "checks/lock/partition.h"
 #include "ckptest/layout.h"
+#include "cli/contents.h"
 #include "cli/inputs.h"
+#include "cli/selection.h"
 #include "cli/wording.h"
 #include "tensor/data.h"
 #include "tensor/name_views.h"
@@ -37,20 +41,58 @@ struct SortedOutNames {
   NameSet dropped;
 };
 
+// Factors that cancel, and the tensors that a converter fuses, lie within one layer. So layers
+// stay whole, unless there are too few of them.
+class LayerPart {
+ public:
+  LayerPart(const std::map<std::string, double>& bytes_of_tensors, PartNumber wanted) {
+    RequireEnoughToPart(wanted, bytes_of_tensors.size());
+    std::map<std::string, double> bytes;
+    for (const auto& [name, size] : bytes_of_tensors) bytes[LayerOrName(name)] += size;
+    by_layer_ = std::ssize(bytes) >= wanted.count;
+    part_ =
+        PartitionByWeight(by_layer_ ? bytes : bytes_of_tensors, wanted.count)[wanted.number - 1];
+  }
+
+  bool HasPaired(const std::string& name) const {
+    return part_->contains(by_layer_ ? LayerOrName(name) : name);
+  }
+  bool HasUnpaired(const std::string& name) const { return part_->contains(LayerOrName(name)); }
+
+ private:
+  static std::string LayerOrName(const std::string& name) {
+    const std::string_view layer = LayerOfName(name);
+    return layer.empty() ? name : std::string(layer);
+  }
+
+  bool by_layer_;
+  std::optional<Part> part_;
+};
+
 SortedOutNames SortOut(const Pairing& pairing, std::size_t entries, const Source& source,
                        const Selection& selection) {
   SortedOutNames names;
-  const auto add = [&](const std::vector<std::string>& aliases, bool is_selected) {
-    const bool is_kept = (is_selected || AnyGlobMatches(selection.select, aliases)) &&
-                         !AnyGlobMatches(selection.except, aliases);
-    (is_kept ? names.kept : names.dropped).insert(aliases.begin(), aliases.end());
+  const auto passes_globs = [&](const std::vector<std::string>& aliases, bool is_selected) {
+    return (is_selected || AnyGlobMatches(selection.select, aliases)) &&
+           !AnyGlobMatches(selection.except, aliases);
   };
   std::vector<std::vector<std::string>> tensors;
+  std::map<std::string, double> selected_bytes;
   for (std::size_t i = 0; i < entries; ++i) {
     for (Counterpart& pair : pairing.CounterpartsAt(i)) {
       pair.other_names.insert(pair.other_names.begin(), pair.name);
-      add(tensors.emplace_back(std::move(pair.other_names)), selection.select.empty());
+      if (passes_globs(tensors.emplace_back(std::move(pair.other_names)),
+                       selection.select.empty())) {
+        selected_bytes[pair.name] += static_cast<double>(TensorBytes(pair.source));
+      }
     }
+  }
+  std::optional<LayerPart> part;
+  if (selection.part) part.emplace(selected_bytes, *selection.part);
+  for (const std::vector<std::string>& aliases : tensors) {
+    const bool is_kept =
+        passes_globs(aliases, selection.select.empty()) && (!part || part->HasPaired(aliases[0]));
+    (is_kept ? names.kept : names.dropped).insert(aliases.begin(), aliases.end());
   }
   // What the converter made from the same tensors can only be ignored together.
   for (const std::vector<std::string>& aliases : tensors) {
@@ -73,7 +115,10 @@ SortedOutNames SortOut(const Pairing& pairing, std::size_t entries, const Source
   std::vector<std::string> unpaired = pairing.names().missing;
   for (const std::string& name : pairing.names().unexpected) unpaired.push_back(name);
   for (const Finding& finding : pairing.misshapen()) unpaired.push_back(finding.name);
-  for (const std::string& name : unpaired) add({name}, keeps_unpaired);
+  for (const std::string& name : unpaired) {
+    const bool is_kept = passes_globs({name}, keeps_unpaired) && (!part || part->HasUnpaired(name));
+    (is_kept ? names.kept : names.dropped).insert(name);
+  }
 
   NameSet all = names.dropped;
   all.insert(names.kept.begin(), names.kept.end());
@@ -87,7 +132,7 @@ SortedOutNames SortOut(const Pairing& pairing, std::size_t entries, const Source
 // One glob stands for a whole layer or expert, since each is tried on every name.
 std::string GlobForDropped(const std::string& name, const NameSet& kept) {
   if (name.find_first_of("*?") != std::string::npos) {
-    throw UsageError(Cat("--select and --except cannot leave out ", Quoted(name),
+    throw UsageError(Cat("--select, --except and --part cannot leave out ", Quoted(name),
                          ", since its name is a glob too"));
   }
   for (std::size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
@@ -139,7 +184,7 @@ std::optional<Source> OpenSource(const SourceOptions& options, const Settings& s
 
 SourceScope ScopeOf(const Checkpoint& whole, const Source& source, const Selection& selection) {
   SourceScope scope = {WithoutPrefixes(whole, selection), source.options.ignore};
-  if (selection.select.empty() && selection.except.empty()) return scope;
+  if (!selection.narrows()) return scope;
   std::optional<Pairing> pairing;
   try {
     pairing.emplace(scope.subject, source.model, scope.ignore);

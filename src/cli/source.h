@@ -33,7 +33,7 @@ std::optional<Source> OpenSource(const SourceOptions& options, const Settings& s
 
 // What IsFaithfulTo and IsRoundedFrom are given. They see through layouts and schemes themselves,
 // and must know the whole of both sides to tell what is missing. So the subject stays as it is
-// stored, and what --select and --except leave out becomes part of `ignore`.
+// stored, and what the selection leaves out becomes part of `ignore`.
 struct SourceScope {
   Checkpoint subject;
   std::vector<std::string> ignore;

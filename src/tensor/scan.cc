@@ -11,6 +11,7 @@
 #include "io/read_watch.h"
 #include "tensor/chunk_reader.h"
 #include "tensor/data.h"
+#include "tensor/sample.h"
 #include "tensor/values.h"
 #include "text/text.h"
 
@@ -35,21 +36,30 @@ std::int64_t ChunkValuesOf(const std::vector<Tensor>& inputs) {
   return values;
 }
 
+// Empty if the job reads everything, as it must where a gap would save nothing or spoil a hash.
+std::vector<ValueRange> SampleOfJob(const ErasedJob& job) {
+  if (job.sample == 1 || !job.merges() || PatternOver(job.inputs(), DType::kU8).sequential)
+    return {};
+  return SampleOf(job.inputs()[0], job.sample);
+}
+
 // A job's own chunks and segments, which are the same whatever it is read beside.
 struct CutJob {
   std::unique_ptr<ErasedJob> job;
   std::int64_t chunk_values;
   std::int64_t segment_values;
   std::size_t first_place;  // Where its inputs begin in JobGroup::places.
-  std::int64_t merged_values = 0;
+  std::int64_t merged_segments = 0;
   std::map<std::int64_t, std::unique_ptr<ErasedJob::Partial>> waiting = {};
 };
 
 // Jobs that are fed from the same reads, cut into tasks of whole segments. All of these lengths
 // are powers of two or the whole size, so the longest holds a whole number of each of the others.
+// In a sample, each run is one task and one segment.
 class JobGroup {
  public:
-  explicit JobGroup(std::int64_t values) : size(values) {}
+  JobGroup(std::int64_t values, std::vector<ValueRange> runs)
+      : size(values), sample(std::move(runs)) {}
 
   void Add(std::unique_ptr<ErasedJob> job) {
     const std::vector<Tensor>& inputs = job->inputs();
@@ -71,24 +81,31 @@ class JobGroup {
     jobs.push_back({std::move(job), chunk_values, segment_values, first_place});
   }
 
-  std::size_t task_count() const { return (size + task_values - 1) / task_values; }
+  std::size_t task_count() const {
+    return sample.empty() ? (size + task_values - 1) / task_values : sample.size();
+  }
+
+  ValueRange RangeOfTask(std::int64_t task) const {
+    if (!sample.empty()) return sample[task];
+    return {task * task_values, std::min(size, (task + 1) * task_values)};
+  }
 
   // Segments are merged in order; one that ends early waits for those before it.
-  void Deliver(CutJob& cut, std::int64_t first, std::unique_ptr<ErasedJob::Partial> segment) {
+  void Deliver(CutJob& cut, std::int64_t number, std::unique_ptr<ErasedJob::Partial> segment) {
     const std::lock_guard lock(mutex_);
-    if (first != cut.merged_values) {
-      cut.waiting.emplace(first, std::move(segment));
+    if (number != cut.merged_segments) {
+      cut.waiting.emplace(number, std::move(segment));
       return;
     }
     while (segment) {
       cut.job->MergeSegment(*segment);
-      cut.merged_values += cut.segment_values;
-      auto next = cut.waiting.extract(cut.merged_values);
+      auto next = cut.waiting.extract(++cut.merged_segments);
       segment = next ? std::move(next.mapped()) : nullptr;
     }
   }
 
   const std::int64_t size;
+  const std::vector<ValueRange> sample;
   std::int64_t read_values = 0;
   std::int64_t task_values = 1;
   bool holds_values = false;
@@ -106,11 +123,14 @@ class alignas(64) ScanWorker {
   void RunTask(JobGroup& group, std::int64_t task, int worker) {
     if (&group != std::exchange(current_, &group)) reader_.Open(group.reads);
     segments_.resize(group.jobs.size());
-    const std::int64_t task_end = std::min(group.size, (task + 1) * group.task_values);
-    for (std::int64_t at = task * group.task_values; at < task_end; at += group.read_values) {
-      const std::int64_t end = std::min(task_end, at + group.read_values);
+    const ValueRange range = group.RangeOfTask(task);
+    for (std::int64_t at = range.begin; at < range.end; at += group.read_values) {
+      const std::int64_t end = std::min(range.end, at + group.read_values);
       reader_.Read(at, end - at);
       for (std::size_t i = 0; i < group.jobs.size(); ++i) Feed(i, at, end, worker);
+    }
+    for (std::size_t i = 0; !group.sample.empty() && i < group.jobs.size(); ++i) {
+      group.Deliver(group.jobs[i], task, std::exchange(segments_[i], nullptr));
     }
   }
 
@@ -127,8 +147,9 @@ class alignas(64) ScanWorker {
       }
       if (!segment) segment = cut.job->StartSegment();
       segment->Absorb({at, count, bytes_, worker});
-      if ((at + count) % cut.segment_values == 0 || at + count == current_->size) {
-        current_->Deliver(cut, at - at % cut.segment_values, std::exchange(segment, nullptr));
+      if (current_->sample.empty() &&
+          ((at + count) % cut.segment_values == 0 || at + count == current_->size)) {
+        current_->Deliver(cut, at / cut.segment_values, std::exchange(segment, nullptr));
       }
     }
   }
@@ -148,12 +169,16 @@ class Batch {
     const auto group_of = [&](const ErasedJob& job) -> JobGroup& {
       const std::int64_t size = job.inputs().at(0).size();
       const Operand first = OperandOf(job.inputs()[0]);
+      std::vector<ValueRange> sample = SampleOfJob(job);
+      const auto is_alike = [&](const JobGroup& group) {
+        return group.size == size && group.sample == sample;
+      };
       for (std::size_t i = first_group; i < groups_.size(); ++i) {
-        if (groups_[i].size == size && groups_[i].reads.Contains(first)) return groups_[i];
+        if (is_alike(groups_[i]) && groups_[i].reads.Contains(first)) return groups_[i];
       }
-      const bool fits = groups_.size() > first_group && groups_.back().size == size &&
+      const bool fits = groups_.size() > first_group && is_alike(groups_.back()) &&
                         groups_.back().places.size() < kInputsOfLargeGroup;
-      return fits ? groups_.back() : groups_.emplace_back(size);
+      return fits ? groups_.back() : groups_.emplace_back(size, std::move(sample));
     };
     for (std::unique_ptr<ErasedJob>& job : planned.needed) {
       JobGroup& group = group_of(*job);
@@ -162,7 +187,8 @@ class Batch {
     }
     for (std::unique_ptr<ErasedJob>& rider : planned.riders) {
       for (std::size_t i = first_group; i < groups_.size(); ++i) {
-        if (!groups_[i].reads.Contains(OperandOf(rider->inputs()[0]))) continue;
+        if (!groups_[i].sample.empty() || !groups_[i].reads.Contains(OperandOf(rider->inputs()[0])))
+          continue;
         groups_[i].Add(std::move(rider));
         break;
       }

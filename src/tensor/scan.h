@@ -16,6 +16,9 @@
 // so results are the same bits for any thread count and file format, and beside any other job.
 //
 // An accumulator without Merge (a hash) absorbs the whole tensor in order, and is never copied.
+//
+// A job may ask for a sample (tensor/sample.h). Each run of that is a segment, and the chunks keep
+// their places in the tensor.
 #pragma once
 
 #include <cstddef>
@@ -57,6 +60,8 @@ class ErasedJob {
   virtual std::unique_ptr<Partial> StartSegment() = 0;
   virtual void MergeSegment(Partial& next) = 0;
   virtual void Finish() = 0;
+
+  double sample = 1;
 };
 
 template <class Accumulator, class Finisher>
@@ -110,15 +115,17 @@ struct Jobs {
   void Add(std::vector<Tensor> inputs, Accumulator empty, Finisher finish) {
     needed.push_back(std::make_unique<TypedJob<Accumulator, Finisher>>(
         std::move(inputs), std::move(empty), std::move(finish)));
+    needed.back()->sample = sample;
   }
 
-  // The same for a job that is dropped, unfinished, unless another reads its input anyway.
+  // The same for a job that is dropped, unfinished, unless another reads all of its input.
   template <class Accumulator, class Finisher>
   void AddRider(const Tensor& input, Accumulator empty, Finisher finish) {
     riders.push_back(std::make_unique<TypedJob<Accumulator, Finisher>>(
         std::vector{input}, std::move(empty), std::move(finish)));
   }
 
+  double sample = 1;  // The share of each large matrix that the jobs to be added will read.
   std::vector<std::unique_ptr<ErasedJob>> needed;
   std::vector<std::unique_ptr<ErasedJob>> riders;
 };
@@ -143,9 +150,10 @@ std::vector<Accumulator> ScanEach(const Checkpoint& checkpoint,
 }
 
 template <class Accumulator>
-Accumulator ScanOne(std::vector<Tensor> inputs, Accumulator accumulator) {
+Accumulator ScanOne(std::vector<Tensor> inputs, Accumulator accumulator, double sample = 1) {
   std::optional<Accumulator> result;
   RunJobs(1, [&](std::size_t, Jobs& jobs) {
+    jobs.sample = sample;
     jobs.Add(std::move(inputs), std::move(accumulator),
              [&](Accumulator& total) { result.emplace(std::move(total)); });
   });

@@ -18,6 +18,8 @@ struct FidelityOptions {
   double slack = 1;  // Multiplies the bound of each quantised type.
   // Globs for tensors (either side's names) and for settings.
   std::vector<std::string> ignore = {};
+  // Under 1, only this share of each large matrix is read. The description and every result say so.
+  double sample = 1;
 };
 
 // The subject is `source`, converted or quantised, and nothing else happened to it. It needs no

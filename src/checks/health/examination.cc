@@ -181,7 +181,7 @@ std::optional<TensorLevels> LevelsOf(std::string_view name, const Examination& d
   if (kinship == Kinship::kOther && !profile.is_matrix && !profile.is_parameter)
     return std::nullopt;
   const std::string_view unit = IsScaledToFillRange(dtype) ? Info(dtype).name : "";
-  if (survey.zeros() == profile.values) return TensorLevels{kinship, {}, 0, unit};
+  if (survey.zeros() == survey.seen()) return TensorLevels{kinship, {}, 0, unit};
 
   double largest = survey.peaks().largest();
   if (largest == 0 || (survey.mask_like() && largest > 1) || profile.values == 1)

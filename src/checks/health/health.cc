@@ -20,7 +20,7 @@ bool AreInfinitiesOfMask(const ValueSurvey& survey) {
   if (nonfinite.minus_infinity < nonfinite.count()) return false;
   return profile.role == TensorRole::kMask ||
          (survey.mask_like() && profile.is_matrix && survey.zeros() > 0 &&
-          nonfinite.minus_infinity >= profile.values / 8);
+          nonfinite.minus_infinity >= survey.seen() / 8);
 }
 
 std::vector<std::int64_t> FindZeroExperts(const ValueSurvey& survey) {
@@ -118,7 +118,7 @@ void HealthExaminer::Conclude(std::size_t index, const Examination& done) {
   }
   if (done.negatives && done.negatives->count > 0) symptoms.negatives = done.negatives;
   if (done.dead_scales) symptoms.dead_scales = done.dead_scales->Find();
-  if (survey.zeros() < profile.values) {
+  if (survey.zeros() < survey.seen()) {
     ExamineSizes(done, symptoms);
     if (profile.is_weight() && !survey.mask_like() && !symptoms.dead_scales) {
       ExamineWeight(name, done, symptoms);
@@ -136,7 +136,8 @@ void HealthExaminer::ExamineWeight(const std::string& name, const Examination& d
   const ValueSurvey& survey = done.values;
   const TensorProfile& profile = survey.profile();
   symptoms.zero_experts = FindZeroExperts(survey);
-  if (symptoms.zero_experts.empty()) {
+  // A sample cuts runs of zeros, and so cannot tell padding from a hole.
+  if (symptoms.zero_experts.empty() && survey.seen() == profile.values) {
     symptoms.hole = FindHole(profile, survey.zero_runs(), survey.zeros());
   }
   if (done.is_companion) return;  // Coarse scales may well be equal.

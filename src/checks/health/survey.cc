@@ -59,6 +59,7 @@ void NonFiniteValues::Merge(const NonFiniteValues& later) {
 }
 
 void ValueSurvey::Absorb(const Chunk& chunk) {
+  seen_ += chunk.count;
   AbsorbSample(chunk);
   if (Info(dtype_).kind == DTypeKind::kQuantised) {
     AbsorbBlocks(chunk);
@@ -197,6 +198,7 @@ void ValueSurvey::AbsorbStripe(std::int64_t first, std::span<const Value> values
 
 void ValueSurvey::Merge(const ValueSurvey& later) {
   nonfinite_.Merge(later.nonfinite_);
+  seen_ += later.seen_;
   zeros_ += later.zeros_;
   zero_runs_.Merge(later.zero_runs_);
   peaks_.Merge(later.peaks_);

@@ -34,6 +34,7 @@ class ValueSurvey {
 
   const TensorProfile& profile() const { return profile_; }
   const NonFiniteValues& nonfinite() const { return nonfinite_; }
+  std::int64_t seen() const { return seen_; }  // Fewer than the tensor has, in a sample.
   std::int64_t zeros() const { return zeros_; }
   const ZeroRuns& zero_runs() const { return zero_runs_; }
   const PeakTally& peaks() const { return peaks_; }
@@ -57,6 +58,7 @@ class ValueSurvey {
   DType dtype_;
   TensorProfile profile_;
   NonFiniteValues nonfinite_;
+  std::int64_t seen_ = 0;
   std::int64_t zeros_ = 0;
   ZeroRuns zero_runs_;
   PeakTally peaks_;

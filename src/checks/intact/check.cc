@@ -34,10 +34,14 @@ std::string WrongChecksumText(const WrongChecksum& wrong) {
 std::string WhatIntactChecked(const ArtifactIntegrity& result) {
   const Artifact& artifact = *result.artifact;
   const std::string files = Count(std::ssize(artifact.files), "file");
+  const std::string unchecked =
+      Count(result.unchecked, "stored CRC was", "stored CRCs were") + " not checked";
   if (result.checksums > 0) {
     return Cat(Count(result.checksums, "stored CRC"), " in ", files,
-               result.checksums == 1 ? " holds" : " hold");
+               result.checksums == 1 ? " holds" : " hold",
+               result.unchecked > 0 ? ", and " + unchecked : "");
   }
+  if (result.unchecked > 0) return Cat("the layout of ", files, " is sound, but ", unchecked);
   return Cat("the layout of ", files, " is sound, but the values are unverified: ",
              artifact.checksums ? "it was saved with" : Cat(artifact.format.name, " has"),
              " no checksum");
@@ -93,7 +97,7 @@ bool HasUnknownSize(const Tensor& tensor) {
 
 class IntactInspection final : public Inspection {
  public:
-  explicit IntactInspection(const Checkpoint& checkpoint) : checker_(checkpoint) {
+  IntactInspection(const Checkpoint& checkpoint, Checksums wanted) : checker_(checkpoint, wanted) {
     RequireTensors(checkpoint, "IsIntact");
   }
 
@@ -115,8 +119,8 @@ class IntactInspection final : public Inspection {
 
 }  // namespace
 
-Check IntactCheck() {
-  return {"IsIntact", "is intact", "is not intact", Starting<IntactInspection>()};
+Check IntactCheck(Checksums wanted) {
+  return {"IsIntact", "is intact", "is not intact", Starting<IntactInspection>(wanted)};
 }
 
 }  // namespace ckptest::detail

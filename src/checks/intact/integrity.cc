@@ -100,7 +100,8 @@ void Crc::Merge(const Crc& later) {
   bytes += later.bytes;
 }
 
-IntegrityChecker::IntegrityChecker(const Checkpoint& checkpoint) {
+IntegrityChecker::IntegrityChecker(const Checkpoint& checkpoint, Checksums wanted)
+    : wanted_(wanted) {
   for (const auto& artifact : DataOf(checkpoint).artifacts) PlaceOf(artifact);
 }
 
@@ -109,6 +110,7 @@ void IntegrityChecker::Plan(const PassEntry& entry, Jobs& jobs) {
   if (!data.origin || !data.origin->artifact) return;
   // A MapTensors callback can bring in tensors from files that the checkpoint has never heard of.
   const std::size_t place = PlaceOf(data.origin->artifact);
+  if (wanted_ == Checksums::kOfOwnTensors) artifacts_[place].own_tensors.insert(data.origin->name);
   if (!data.origin->artifact->checksums || !data.origin->as_stored || !data.bytes || data.layout)
     return;
   jobs.AddRider(entry.tensor(), Crc(), [this, place, name = data.origin->name](const Crc& crc) {
@@ -118,17 +120,25 @@ void IntegrityChecker::Plan(const PassEntry& entry, Jobs& jobs) {
 
 std::vector<ArtifactIntegrity> IntegrityChecker::Finish() const {
   std::vector<ArtifactIntegrity> results;
-  for (const auto& [artifact, tensor_crcs] : artifacts_) {
+  for (const Known& known : artifacts_) {
+    const auto& artifact = known.artifact;
     artifact->RequireCurrent();
-    const auto checksums =
-        artifact->checksums ? artifact->checksums() : std::vector<StoredChecksum>();
-    results.push_back({artifact, std::ssize(checksums), FindWrongChecksums(checksums, tensor_crcs),
-                       artifact->flaws});
-    if (!artifact->find_flaws) continue;
+    auto checksums = artifact->checksums ? artifact->checksums() : std::vector<StoredChecksum>();
+    const auto unchecked = static_cast<std::int64_t>(std::erase_if(
+        checksums, [&](const StoredChecksum& stored) { return !Wants(stored, known); }));
+    results.push_back({artifact, std::ssize(checksums), unchecked,
+                       FindWrongChecksums(checksums, known.tensor_crcs), artifact->flaws});
+    if (!artifact->find_flaws || wanted_ == Checksums::kNone) continue;
     for (std::string& flaw : artifact->find_flaws())
       results.back().flaws.push_back(std::move(flaw));
   }
   return results;
+}
+
+bool IntegrityChecker::Wants(const StoredChecksum& stored, const Known& known) const {
+  const auto is_own = [&](const std::string& name) { return known.own_tensors.contains(name); };
+  if (wanted_ != Checksums::kOfOwnTensors) return wanted_ == Checksums::kAll;
+  return stored.tensors.empty() || std::ranges::any_of(stored.tensors, is_own);
 }
 
 std::size_t IntegrityChecker::PlaceOf(const std::shared_ptr<const Artifact>& artifact) {

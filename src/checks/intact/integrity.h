@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -23,7 +24,8 @@ struct WrongChecksum {
 
 struct ArtifactIntegrity {
   std::shared_ptr<const Artifact> artifact;
-  std::int64_t checksums = 0;
+  std::int64_t checksums = 0;  // That were recomputed.
+  std::int64_t unchecked = 0;
   std::vector<WrongChecksum> wrong;
   std::vector<std::string> flaws;  // The artifact's, and those that took reading values to find.
 };
@@ -38,11 +40,14 @@ struct Crc {
   void Merge(const Crc& later);
 };
 
+// Which of the files' checksums to recompute.
+enum class Checksums : std::uint8_t { kAll, kOfOwnTensors, kNone };
+
 // It asks a pass for nothing, but takes the CRC of each stored tensor that another check reads.
 // What those do not account for, it reads by itself at the end.
 class IntegrityChecker {
  public:
-  explicit IntegrityChecker(const Checkpoint& checkpoint);
+  explicit IntegrityChecker(const Checkpoint& checkpoint, Checksums wanted = Checksums::kAll);
 
   void Plan(const PassEntry& entry, Jobs& jobs);
 
@@ -54,10 +59,14 @@ class IntegrityChecker {
   struct Known {
     std::shared_ptr<const Artifact> artifact;
     std::map<std::string, Crc> tensor_crcs = {};  // By stored name.
+    std::set<std::string> own_tensors = {};       // Only for Checksums::kOfOwnTensors.
   };
 
   std::size_t PlaceOf(const std::shared_ptr<const Artifact>& artifact);
 
+  bool Wants(const StoredChecksum& stored, const Known& known) const;
+
+  Checksums wanted_;
   std::vector<Known> artifacts_;
 };
 

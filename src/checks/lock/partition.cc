@@ -1,4 +1,4 @@
-#include "ckptest/partition.h"
+#include "checks/lock/partition.h"
 
 #include <algorithm>
 #include <numeric>
@@ -72,6 +72,16 @@ struct PartAccess {
     return parts;
   }
 };
+
+std::vector<Part> PartitionByWeight(const std::map<std::string, double>& weights, int count) {
+  std::vector<std::string> names;
+  std::vector<double> in_order;
+  for (const auto& [name, weight] : weights) {
+    names.push_back(name);
+    in_order.push_back(std::max(weight, 1.0));
+  }
+  return PartAccess::Cut(names, in_order, count);
+}
 
 }  // namespace detail
 

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "checks/fidelity/faithful/assessment.h"
+#include "checks/fidelity/faithful/folds.h"
 #include "checks/fidelity/faithful/peaks.h"
 #include "ckptest/compare.h"
 #include "ckptest/layout.h"
@@ -108,7 +110,7 @@ TEST(FaithfulValues, JudgeEachRowAndEachExpertAlone) {
   EXPECT_THAT(Weight(with_row(0.3)), IsFaithfulTo(Weight(table)));
   const Tensor zeroed = AsQ4_0(Spliced(table, 96, std::vector(96, 0.0)));
   EXPECT_THAT(Rejection(Weight(zeroed), IsFaithfulTo(Weight(table))),
-              HasSubstr("row 1 has relerr 1 >"));
+              HasSubstr("row 1 is all zero, with relerr 1 >"));
 
   const Tensor stack = table.Reshaped({20, 20, 96});
   const Tensor noisy = Spliced(stack, 17 * 20 * 96, Values(MovedBy(0.15, stack.Slice(0, 17, 18))));
@@ -119,6 +121,8 @@ TEST(FaithfulValues, JudgeEachRowAndEachExpertAlone) {
 TEST(FaithfulValues, LetRowsVanishOnlyIfTheirScalesMust) {
   const Tensor table = Spliced(Gaussian({4, 64}, 3), 0, std::vector(64, 1e-20));
   EXPECT_THAT(Only("wte.weight", AsQ4_0(table)), IsFaithfulTo(Only("wte.weight", table)));
+  const Tensor small = Spliced(table, 0, std::vector(64, 1e-5));
+  EXPECT_THAT(Only("wte.weight", AsQ4_0(table)), Not(IsFaithfulTo(Only("wte.weight", small))));
   const Tensor zeros = Stored(0 * table);
   EXPECT_THAT(Weight(AsQ4_0(zeros)), IsFaithfulTo(Weight(zeros)));
   EXPECT_THAT(Weight(AsQ4_0(table)), Not(IsFaithfulTo(Weight(zeros))));
@@ -152,7 +156,11 @@ TEST(FaithfulValues, NameAZeroPointThatIsOffByOne) {
 
 // GPTQ's errors are larger in every weight, and much larger in a few.
 TEST(FaithfulValues, WidenTheBoundOnlyIfTheWholeModelIsCompensated) {
-  const Checkpoint model = RoundingData("int4");
+  const TempDir dir;
+  for (const char* file : {"model.safetensors", "config.json"}) {
+    dir.Write(file, ReadFile(DataPath("rounding/int4") / file));
+  }
+  const Checkpoint model = Checkpoint::Open(dir.path());
   const Checkpoint source = RoundingData("source");
   const std::string worst = "model.layers.0.self_attn.k_proj.weight";
   const auto moved = [&](double others) {
@@ -161,9 +169,24 @@ TEST(FaithfulValues, WidenTheBoundOnlyIfTheWholeModelIsCompensated) {
                                             : tensor;
     });
   };
+  EXPECT_THAT(Rejection(model, IsFaithfulTo(moved(0.08))), HasSubstr("keep its recipe.yaml"));
+  dir.Write("recipe.yaml", "AWQModifier:\nQuantizationModifier:\n");
+  EXPECT_THAT(model, Not(IsFaithfulTo(moved(0.08))));
+  dir.Write("recipe.yaml", "SmoothQuantModifier:\nGPTQModifier:\n");
   EXPECT_THAT(model, IsFaithfulTo(moved(0.08)));
   EXPECT_THAT(Rejection(model, IsFaithfulTo(moved(0))), HasSubstr("1 of 12 tensors"));
   EXPECT_THAT(Rejection(model, IsFaithfulTo(moved(0.2))), HasSubstr("7 of 12 tensors"));
+}
+
+TEST(FaithfulValues, SpareARowOnlyIfGptqCouldHaveLeftIt) {
+  const Tensor source = Gaussian({128, 256}, 8);
+  const Tensor row = source.Slice(0, 0, 1);
+  const auto is_spared = [&](const Tensor& changed) {
+    const detail::Counterpart pair = {"w", {}, AsQ4_0(Spliced(source, 0, Values(changed))), source};
+    return detail::Assess(pair, {.spares_rows = true}).holds();
+  };
+  EXPECT_TRUE(is_spared(MovedBy(2, row)));
+  for (const double factor : {0, -1, 5}) EXPECT_FALSE(is_spared(factor * row)) << factor;
 }
 
 TEST(FaithfulValues, HoldAMergeToItsUpdate) {
@@ -193,9 +216,9 @@ class Folds : public ::testing::Test {
     return "layers.0.mlp." + name + "_proj.weight";
   }
 
-  void Fold(const std::string& feeder, const std::vector<std::string>& readers,
-            std::uint64_t seed) {
-    const Tensor logs = Gaussian({64}, seed, DType::kF32, 0.4);
+  void Fold(const std::string& feeder, const std::vector<std::string>& readers, std::uint64_t seed,
+            double spread = 0.4) {
+    const Tensor logs = Gaussian({64}, seed, DType::kF32, spread);
     const auto factors = [&](double sign) {
       return Values(logs.Map([=](double x) { return std::exp(sign * x); }));
     };
@@ -240,10 +263,59 @@ TEST_F(Folds, HideNoOtherFault) {
               HasSubstr("scaled by 1.01"));
   EXPECT_THAT(RejectionWith(folded_, kNorm, Stored(1.09 * folded_[kNorm])), HasSubstr("gate_proj"));
   EXPECT_THAT(
-      RejectionWith(folded_, kNorm, Spliced(folded_[kNorm], 5, {1.6 * Values(folded_[kNorm])[5]})),
+      RejectionWith(folded_, kNorm, Spliced(folded_[kNorm], 5, {1.3 * Values(folded_[kNorm])[5]})),
       HasSubstr("column 5 is scaled by 1."));
   EXPECT_THAT(RejectionWith(folded_, Matrix("down"), MovedBy(0.2, folded_[Matrix("down")])),
               AllOf(HasSubstr("1 of 4 tensors"), HasSubstr("down_proj")));
+}
+
+TEST_F(Folds, MayBeMild) {
+  folded_ = source_;
+  Fold(kNorm, {Matrix("gate"), Matrix("up")}, 23, 0.02);
+  EXPECT_THAT(Quantised(folded_), IsFaithfulTo(Checkpoint(source_)));
+  EXPECT_THAT(RejectionWith(source_, kNorm, folded_[kNorm]), HasSubstr(kNorm));
+}
+
+TEST_F(Folds, MustFitTheArchitecture) {
+  const auto holds_as = [&](const std::string& family) {
+    const TempDir dir;
+    dir.Write("config.json", R"({"model_type": ")" + family + R"("})");
+    dir.Write("model.safetensors", ReadFile(DataPath("rounding/source/model.safetensors")));
+    const Checkpoint source = Checkpoint::Open(dir.path());
+    return IsFaithfulTo(source).Matches(RoundingData("smoothquant"));
+  };
+  EXPECT_TRUE(holds_as("llama"));
+  EXPECT_FALSE(holds_as("gemma"));  // Its norms multiply by 1 + weight.
+
+  const char* const after = "layers.0.post_feedforward_layernorm.weight";  // As in OLMo 2.
+  folded_[after] = source_[after] = source_[kNorm];
+  EXPECT_THAT(Checkpoint(folded_), Not(IsFaithfulTo(Checkpoint(source_))));
+}
+
+TEST_F(Folds, FollowAValueHeadToEachHeadThatSharesIt) {
+  const Tensor values = Gaussian({16, 64}, 30);
+  const Tensor output = Gaussian({64, 32}, 31);
+  std::vector<double> divisors;
+  std::vector<double> factors(32);
+  for (int i = 0; i < 16; ++i) {
+    factors[i / 8 * 16 + i % 8] = factors[i / 8 * 16 + i % 8 + 8] = 0.5 + 0.1 * i;
+    divisors.push_back(1 / (0.5 + 0.1 * i));
+  }
+  const auto holds_with_heads_of = [&](std::int64_t size) {
+    std::vector<detail::AssessedPair> layer;
+    for (const detail::Counterpart& pair : std::vector<detail::Counterpart>{
+             {"layers.0.v_proj.weight", {}, AsQ4_0(TimesFactors(values, divisors, true)), values},
+             {"layers.0.o_proj.weight",
+              {},
+              AsQ4_0(TimesFactors(output, factors, false)),
+              output}}) {
+      layer.push_back({pair, detail::Assess(pair, {})});
+    }
+    detail::SeeThroughFolds(layer, {.head_size = size}, 1, 1);
+    return layer[0].assessment.holds() && layer[1].assessment.holds();
+  };
+  EXPECT_TRUE(holds_with_heads_of(8));
+  EXPECT_FALSE(holds_with_heads_of(16));
 }
 
 TEST(PeaksOfGroups, AreTheLargestMagnitudes) {

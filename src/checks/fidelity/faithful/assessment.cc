@@ -22,7 +22,6 @@ constexpr double kAllowanceOfTokenRow = 1.25;
 constexpr double kAllowanceOfOtherRow = 4;
 
 constexpr double kNegligibleInTokenRow = 0.01;  // Of the error that an average row may have.
-constexpr double kLargestSparedRelerr = 6;
 constexpr std::int64_t kRowsForEachSpared = 128;
 
 // Rounding is not biased much. A common factor further from 1 than this share of the bound is a
@@ -54,7 +53,8 @@ std::string DeviationText(const Deviation& deviation) {
 std::string PartsText(const PartFailures& failures, std::string_view noun) {
   return Cat(Count(failures.count), " of ", Count(failures.parts, noun),
              failures.count == 1 ? " fails: " : " fail: at worst, ", noun, ' ', failures.worst,
-             " has ", DeviationText(failures.worst_deviation));
+             failures.is_worst_zero ? " is all zero, with " : " has ",
+             DeviationText(failures.worst_deviation));
 }
 
 Assessment OfPlain(const Counterpart& pair, const FloatRounding& done) {
@@ -87,12 +87,16 @@ Assessment OfPlain(const Counterpart& pair, const FloatRounding& done) {
 PartFailures RowsThatMatter(const NoiseTally& done) {
   const PartFailures& rows = done.rows();
   if (rows.count == 0) return rows;
-  const double share =
-      done.plan().row_allowance == kAllowanceOfTokenRow ? kNegligibleInTokenRow : 1;
-  const double noise_of_row = std::pow(share * done.whole().bound, 2) *
-                              static_cast<double>(done.sums().reference_squares / rows.parts);
+  // Where it is known at what size a row's own scales underflow, its bound allows for that.
+  const Noise& noise = done.plan().noise;
+  const bool may_vanish = noise.underflow == 0 || noise.group == Noise::kWholeTensor;
+  const bool is_table = done.plan().row_allowance == kAllowanceOfTokenRow;
+  const double share = !is_table ? 1 : may_vanish ? kNegligibleInTokenRow : 0;
+  const double noise_of_row =
+      std::pow(share * done.whole().bound, 2) *
+      static_cast<double>(done.sums().reference_squares * done.plan().row / done.sums().count);
   const bool are_spared = rows.count <= rows.parts / kRowsForEachSpared &&
-                          rows.worst_deviation.relerr < done.plan().spared_relerr;
+                          done.plan().spares_rows && rows.are_all_sparable;
   return are_spared || rows.largest_error < noise_of_row ? PartFailures() : rows;
 }
 
@@ -161,7 +165,7 @@ void PlanAssessment(const Counterpart& pair, const Leeway& leeway, Jobs& jobs,
   NoisePlan plan = {subject.dtype(), source.dtype(), noise, 0, subject.size(), RowValuesOf(shape)};
   const bool is_table = HasRowForEachToken(pair) && !noise.is_transposed;
   plan.row_allowance = is_table ? kAllowanceOfTokenRow : kAllowanceOfOtherRow;
-  if (leeway.spares_rows && !is_table) plan.spared_relerr = kLargestSparedRelerr;
+  plan.spares_rows = leeway.spares_rows && !is_table;
   if (plan.row > 0 && shape.size() > 2 &&
       SpanOf(std::nullopt, pair.name, subject, source).kind != Span::kWhole) {
     plan.expert = plan.size / shape[0];
@@ -170,16 +174,18 @@ void PlanAssessment(const Counterpart& pair, const Leeway& leeway, Jobs& jobs,
     const ValueStats stats = ScanOne({source}, ValueStats{source.dtype()});
     plan.whole_peak = std::max({0.0, stats.max, -stats.min});
   }
-  jobs.Add({subject, source}, NoiseTally(plan), [subject, leeway, finish](const NoiseTally& done) {
+  jobs.Add({subject, source}, NoiseTally(plan), [subject, leeway, finish](NoiseTally& done) {
+    done.Close();
     Assessment result = OfQuantised(subject, done);
     result.rescaled = leeway.rescaled;
     finish(std::move(result));
   });
 }
 
-Assessment Assess(const Counterpart& pair, const Leeway& leeway) {
+Assessment Assess(const Counterpart& pair, const Leeway& leeway, double sample) {
   Assessment result;
   RunJobs(1, [&](std::size_t, Jobs& jobs) {
+    jobs.sample = sample;
     PlanAssessment(pair, leeway, jobs, [&](Assessment done) { result = std::move(done); });
   });
   return result;

@@ -39,6 +39,6 @@ void PlanAssessment(const Counterpart& pair, const Leeway& leeway, Jobs& jobs,
                     std::function<void(Assessment)> finish);
 
 // The same in a pass of its own.
-Assessment Assess(const Counterpart& pair, const Leeway& leeway);
+Assessment Assess(const Counterpart& pair, const Leeway& leeway, double sample = 1);
 
 }  // namespace ckptest::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "checks/fidelity/faithful/causes.h"
@@ -24,7 +25,7 @@ class FaithfulInspection final : public Inspection {
  public:
   FaithfulInspection(const Checkpoint& subject, const Checkpoint& source, double slack,
                      const std::vector<std::string>& ignore, Concluded concluded)
-      : concluded_(std::move(concluded)) {
+      : subject_(subject), source_(source), concluded_(std::move(concluded)) {
     RequireTensors(subject, "IsFaithfulTo");
     RequireUnrotated(subject, source);
     report_->slack = slack;
@@ -43,6 +44,7 @@ class FaithfulInspection final : public Inspection {
 
   void Plan(const PassEntry& entry, Jobs& jobs) override {
     if (!pairing_) return;
+    report_->sample = jobs.sample;
     std::size_t place = 0;
     for (const Counterpart& pair : pairing_->At(entry)) {
       const std::size_t index = report_->tensors.size();
@@ -76,10 +78,12 @@ class FaithfulInspection final : public Inspection {
       layers[LayerOfName(tensor.name)].push_back(&tensor);
     layers.erase("");
     int tried = 0;
+    std::optional<FoldRules> rules;
     for (const auto& [prefix, tensors] : layers) {
       const auto fails = [](const ReportedTensor* tensor) { return !tensor->assessment.holds(); };
-      if (std::ranges::count_if(tensors, fails) < 2) continue;
+      if (std::ranges::none_of(tensors, fails)) continue;
       if (report_->folds == 0 && ++tried > kLayersToTryForFolds) return;
+      if (!rules) rules = FoldRulesOf(subject_, source_);
       std::vector<AssessedPair> layer;
       std::vector<Counterpart> pairs;
       const ReportedTensor* previous = nullptr;
@@ -89,7 +93,7 @@ class FaithfulInspection final : public Inspection {
         previous = tensor;
         layer.push_back({pairs.at(tensor->place), tensor->assessment});
       }
-      const int folds = SeeThroughFolds(layer, report_->slack);
+      const int folds = SeeThroughFolds(layer, *rules, report_->slack, report_->sample);
       report_->folds += folds;
       for (std::size_t i = 0; folds > 0 && i < layer.size(); ++i) {
         tensors[i]->assessment = std::move(layer[i].assessment);
@@ -98,6 +102,8 @@ class FaithfulInspection final : public Inspection {
     }
   }
 
+  Checkpoint subject_;
+  Checkpoint source_;
   Concluded concluded_;
   std::shared_ptr<Pairing> pairing_;
   std::shared_ptr<FaithfulReport> report_ = std::make_shared<FaithfulReport>();

@@ -37,13 +37,18 @@ void AllowForCompensation(FaithfulReport& report) {
   }
   if (noisy.empty()) return;
   const double typical = MedianOf(excesses);
+  const std::string& encoding = noisy[0]->encoding;
   const bool is_integer =
-      noisy[0]->encoding.starts_with("int") || noisy[0]->encoding.starts_with("gptq");
-  const bool is_compensated = is_integer
-                                  ? MedianOf(overshoots) > kLeastOvershoot
-                                  : typical > kLeastTypicalOfFloats &&
-                                        StatedCalibration(report.CounterpartOf(*noisy[0]).subject);
-  if (!is_compensated || typical > kMostTypical) return;
+      encoding.starts_with("int") || encoding.starts_with("gptq") || encoding.starts_with("awq");
+  const bool shows =
+      is_integer ? MedianOf(overshoots) > kLeastOvershoot : typical > kLeastTypicalOfFloats;
+  if (!shows || typical > kMostTypical) return;
+  // Noise in every weight looks just the same, so the files must say that it was GPTQ.
+  const auto stated = StatedCalibration(report.CounterpartOf(*noisy[0]).subject);
+  if (!stated || !stated->moves_weights) {
+    report.may_be_compensated = !stated && encoding.starts_with("int");
+    return;
+  }
 
   const double widening = std::clamp(kWorstOverTypical * typical, 1.0, kWidestBound);
   report.is_compensated = true;
@@ -52,7 +57,7 @@ void AllowForCompensation(FaithfulReport& report) {
   }
   for (ReportedTensor* tensor : noisy) {
     const Leeway leeway = {report.slack * widening, tensor->assessment.rescaled, true};
-    tensor->assessment = Assess(report.CounterpartOf(*tensor), leeway);
+    tensor->assessment = Assess(report.CounterpartOf(*tensor), leeway, report.sample);
   }
 }
 

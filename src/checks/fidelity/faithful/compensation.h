@@ -7,7 +7,8 @@
 
 namespace ckptest::detail {
 
-// If the model as a whole shows that, it assesses the failing weights again, with wider bounds.
+// If the files say so and the model as a whole shows it, this assesses the failing weights again,
+// with wider bounds.
 void AllowForCompensation(FaithfulReport& report);
 
 }  // namespace ckptest::detail

@@ -1,6 +1,7 @@
 #include "checks/fidelity/faithful/factors.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <memory>
 #include <numeric>
@@ -16,6 +17,7 @@ namespace ckptest::detail {
 namespace {
 
 constexpr std::size_t kFewestFactors = 8;  // Fewer could agree by chance.
+constexpr double kBeyondChance = 6;        // Standard deviations.
 
 std::int64_t ColumnsOf(const Tensor& tensor) {
   return tensor.shape().size() < 2 ? 1 : tensor.shape().back();
@@ -44,8 +46,10 @@ struct FactorSums {
   Along along;
   std::vector<double> dots;
   std::vector<double> squares;
+  std::int64_t values = 0;
 
   void Absorb(const Chunk& chunk) {
+    values += chunk.count;
     using Values = std::span<const float>;
     ForEachPiecePair<float>(subject, source, chunk, [&](std::int64_t first, Values a, Values r) {
       ForEachRowPart(
@@ -65,6 +69,7 @@ struct FactorSums {
   }
 
   void Merge(const FactorSums& later) {
+    values += later.values;
     std::ranges::transform(dots, later.dots, dots.begin(), std::plus());
     std::ranges::transform(squares, later.squares, squares.begin(), std::plus());
   }
@@ -116,34 +121,44 @@ std::unique_ptr<ByteCursor> MultipliedSource::OpenCursor() const {
 }  // namespace
 
 bool MeasuredFactors::Follow(std::span<const double> others) const {
+  if (others.size() != factors.size() || factors.size() < kFewestFactors) return false;
+  const auto count = static_cast<double>(factors.size());
   // What is left of these factors by the best multiple of a pattern.
-  const auto left_by = [&](const auto& pattern) {
+  const auto left_by = [&](const auto& pattern, double largest_weight) {
     double ours = 0;
     double both = 0;
     double theirs = 0;
     for (std::size_t i = 0; i < factors.size(); ++i) {
-      ours += weights[i] * factors[i] * factors[i];
-      both += weights[i] * factors[i] * pattern(i);
-      theirs += weights[i] * pattern(i) * pattern(i);
+      const double weight = std::min(weights[i], largest_weight);
+      ours += weight * factors[i] * factors[i];
+      both += weight * factors[i] * pattern(i);
+      theirs += weight * pattern(i) * pattern(i);
     }
     return ours - both * both / theirs + 1e-12 * ours;  // That much is the error of these sums.
   };
-  return others.size() == factors.size() && factors.size() >= kFewestFactors &&
-         left_by([&](std::size_t i) { return others[i]; }) <
-             left_by([](std::size_t) { return 1.0; }) / 2;
+  const auto gain = [&](double largest_weight) {
+    return left_by([](std::size_t) { return 1.0; }, largest_weight) /
+           left_by([&](std::size_t i) { return others[i]; }, largest_weight);
+  };
+  // Mild factors are lost in the noise of each, but show in all together. No few may decide that.
+  const double mean_weight = std::reduce(weights.begin(), weights.end()) / count;
+  return gain(HUGE_VAL) > 2 || gain(mean_weight) > 1 + kBeyondChance * kBeyondChance / count;
 }
 
-MeasuredFactors MeasureFactors(const Tensor& subject, const Tensor& source, Along along) {
+MeasuredFactors MeasureFactors(const Tensor& subject, const Tensor& source, Along along,
+                               double sample) {
   const Tensor ours = ReadableAsFloats(subject);
   const Tensor theirs = ReadableAsFloats(source);
   const std::int64_t columns = ColumnsOf(subject);
   const std::vector<double> zeros(along == Along::kColumns ? columns : subject.size() / columns);
   FactorSums sums = ScanOne({ours, theirs},
-                            FactorSums{ours.dtype(), theirs.dtype(), columns, along, zeros, zeros});
+                            FactorSums{ours.dtype(), theirs.dtype(), columns, along, zeros, zeros},
+                            along == Along::kColumns ? sample : 1);
   std::ranges::transform(
       sums.dots, sums.squares, sums.dots.begin(),
       [](double dot, double squares) { return squares > 0 ? dot / squares : 1; });
-  return {std::move(sums.dots), std::move(sums.squares)};
+  return {std::move(sums.dots), std::move(sums.squares),
+          std::max<std::int64_t>(sums.values / std::ssize(zeros), 1)};
 }
 
 Tensor Multiplied(const Tensor& tensor, std::span<const double> factors, Along along) {

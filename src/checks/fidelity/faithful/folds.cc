@@ -10,8 +10,13 @@
 #include "checks/fidelity/faithful/factors.h"
 #include "checks/fidelity/float_rounding.h"
 #include "dtypes/dtype_table.h"
+#include "models/config/config_files.h"
+#include "models/config/description.h"
+#include "models/layouts/gguf_layout.h"
 #include "models/token_tables.h"
+#include "tensor/data.h"
 #include "text/text.h"
+#include "text/word_list.h"
 
 namespace ckptest::detail {
 namespace {
@@ -21,7 +26,11 @@ constexpr double kClippingOfBound = 3;
 // Two roundings of the products, and one of the quotient, in units of the largest error of one.
 constexpr double kRoundingsOfFold = 1.2;
 
+constexpr double kChanceOfColumn = 8;  // Standard deviations of its measured factor.
 constexpr double kFarOutOfBounds = 4;  // Then no one column is to blame.
+
+constexpr std::string_view kFamiliesThatAddOne =
+    "gemma gemma2 gemma3 gemma3_text qwen3_next qwen3_5_text qwen3_5_moe_text";
 
 using Endings = std::initializer_list<std::string_view>;
 
@@ -51,7 +60,8 @@ bool ArePositive(const std::vector<double>& factors) {
 
 class LayerFolds {
  public:
-  LayerFolds(std::vector<AssessedPair>& layer, double slack) : slack_(slack) {
+  LayerFolds(std::vector<AssessedPair>& layer, const FoldRules& rules, double slack, double sample)
+      : rules_(rules), slack_(slack), sample_(sample) {
     for (AssessedPair& each : layer) {
       const DTypeKind kind = Info(each.pair.subject.dtype()).kind;
       if (each.pair.subject.size() == 0 ||
@@ -63,7 +73,8 @@ class LayerFolds {
   }
 
   int Run() {
-    const bool has_four_norms = members_.contains("pre_feedforward_layernorm.weight");
+    // Where a norm follows the FFN, the one that follows the attention does not feed it.
+    const bool has_norms_after = members_.contains("post_feedforward_layernorm.weight");
     const bool is_parallel = !members_.contains("post_attention_layernorm.weight");
     for (const auto& [name, member] : members_) {
       if (!name.ends_with(".weight")) continue;
@@ -72,7 +83,7 @@ class LayerFolds {
       if (EndsInOneOf(word, {"input_layernorm", "self_attn_layer_norm"})) {
         TryNorm(module, ReadersIn(kAttentionInputs, is_parallel ? kFfnInputs : Endings()));
       } else if (word ==
-                     (has_four_norms ? "pre_feedforward_layernorm" : "post_attention_layernorm") ||
+                     (has_norms_after ? "pre_feedforward_layernorm" : "post_attention_layernorm") ||
                  word == "final_layer_norm") {
         TryNorm(module, ReadersIn(kFfnInputs, {"fc1"}));
       } else if (word == "q_a_layernorm") {
@@ -101,9 +112,6 @@ class LayerFolds {
 
     Counterpart& pair() const { return assessed->pair; }
     bool holds() const { return assessed->assessment.holds(); }
-    MeasuredFactors Measure(Along along) const {
-      return MeasureFactors(pair().subject, pair().source, along);
-    }
     void Multiply(const std::vector<double>& factors, Along along, double error) {
       pair().source = Multiplied(pair().source, factors, along);
       rescaled = std::hypot(rescaled, error);
@@ -121,6 +129,10 @@ class LayerFolds {
   static constexpr std::pair<std::string_view, std::string_view> kRowFolds[] = {
       {"v_proj", "o_proj"},     {"v_proj", "out_proj"},        {"qkv_proj", "o_proj"}, {"w3", "w2"},
       {"up_proj", "down_proj"}, {"gate_up_proj", "down_proj"}, {"fc1", "fc2"}};
+
+  MeasuredFactors Measure(const Member& member, Along along) const {
+    return MeasureFactors(member.pair().subject, member.pair().source, along, sample_);
+  }
 
   Member* Find(const std::string& name) {
     const auto found = members_.find(name);
@@ -147,12 +159,12 @@ class LayerFolds {
       return Shape{reader->pair().subject.shape().back()} == pair.subject.shape();
     };
     if (norm.holds() || readers.empty() || !std::ranges::all_of(readers, is_as_wide)) return;
-    const MeasuredFactors shown = readers[0]->Measure(Along::kColumns);
+    const MeasuredFactors shown = Measure(*readers[0], Along::kColumns);
     const std::vector<double> divided = AllValuesOf(pair.subject);
     const std::vector<double> original = AllValuesOf(pair.source);
     const double error =
         kRoundingsOfFold * std::max(RoundoffOf(pair.subject), RoundoffOf(pair.source));
-    for (const double offset : {0, 1}) {  // Some norms multiply by 1 + weight.
+    for (const double offset : rules_.norm_offsets) {
       std::vector<double> factors = shown.factors;
       for (std::size_t i = 0; i < factors.size(); ++i) {
         const bool is_off = original[i] + offset == 0 && divided[i] + offset == 0;
@@ -176,11 +188,18 @@ class LayerFolds {
     if (reader == nullptr || (feeder.holds() && reader->holds())) return;
     const Shape feeds = feeder.pair().subject.shape();
     const Shape reads = reader->pair().subject.shape();
-    if (feeds.size() != 2 || reads.size() != 2 || feeds[0] < reads[1]) return;
-    std::vector<double> divisors = feeder.Measure(Along::kRows).factors;
-    std::fill(divisors.begin(), divisors.end() - reads[1], 1);
-    std::vector<double> factors = Reciprocals({divisors.end() - reads[1], divisors.end()});
-    if (!ArePositive(factors) || !reader->Measure(Along::kColumns).Follow(factors)) return;
+    if (feeds.size() != 2 || reads.size() != 2) return;
+    const std::int64_t rows = std::min(feeds[0], reads[1]);
+    // Several heads may share a value head, and then its factors too.
+    const std::int64_t head = rows == reads[1] ? rows : rules_.head_size;
+    if (head == 0 || rows % head != 0 || reads[1] % rows != 0) return;
+    std::vector<double> divisors = Measure(feeder, Along::kRows).factors;
+    std::fill(divisors.begin(), divisors.end() - rows, 1);
+    std::vector<double> factors(reads[1]);
+    for (std::int64_t i = 0; i < reads[1]; ++i) {
+      factors[i] = 1 / divisors[feeds[0] - rows + i / head / (reads[1] / rows) * head + i % head];
+    }
+    if (!ArePositive(factors) || !Measure(*reader, Along::kColumns).Follow(factors)) return;
 
     const double roundoff = kRoundingsOfFold * std::max(RoundoffOf(feeder.pair().subject),
                                                         RoundoffOf(feeder.pair().source));
@@ -204,16 +223,22 @@ class LayerFolds {
   void AssessAgain(Member& member) const {
     if (member.rescaled == 0) return;
     Assessment& assessment = member.assessed->assessment;
-    assessment = Assess(member.pair(), {slack_, member.rescaled});
+    assessment = Assess(member.pair(), {slack_, member.rescaled}, sample_);
     if (member.feeder.empty() || !(assessment.deviation.excess() < kFarOutOfBounds)) return;
-    const MeasuredFactors left = member.Measure(Along::kColumns);
+    const MeasuredFactors left = Measure(member, Along::kColumns);
     const double bound = assessment.deviation.bound;
     const double noise_of_column = bound * bound *
                                    std::reduce(left.weights.begin(), left.weights.end()) /
                                    static_cast<double>(left.weights.size());
+    const double by_chance =
+        kChanceOfColumn * kChanceOfColumn / static_cast<double>(left.values_each);
     for (std::size_t i = 0; i < left.factors.size(); ++i) {
       const double off = std::abs(left.factors[i] - 1);
-      if (off <= kClippingOfBound * bound || off * off * left.weights[i] <= 2 * noise_of_column)
+      // Clipping and rounding to zero make a column smaller. Nothing makes it larger.
+      const bool has_grown = left.factors[i] > 1;
+      if (off <= (has_grown ? 1 : kClippingOfBound) * bound ||
+          off * off * left.weights[i] <=
+              (has_grown ? by_chance : std::max(2.0, by_chance)) * noise_of_column)
         continue;
       assessment.offence = Cat("column ", i, " is scaled by ", FigureBeside(left.factors[i], 1),
                                " more than ", NameText(member.feeder), " makes up for");
@@ -223,7 +248,9 @@ class LayerFolds {
     }
   }
 
+  const FoldRules& rules_;
   double slack_;
+  double sample_;
   std::map<std::string, Member> members_;  // By their names within the layer.
   int folds_ = 0;
 };
@@ -237,8 +264,26 @@ std::string_view LayerOfName(std::string_view name) {
   return {};
 }
 
-int SeeThroughFolds(std::vector<AssessedPair>& layer, double slack) {
-  return LayerFolds(layer, slack).Run();
+FoldRules FoldRulesOf(const Checkpoint& subject, const Checkpoint& source) {
+  FoldRules rules;
+  for (const Checkpoint* side : {&subject, &source}) {
+    const auto& artifacts = DataOf(*side).artifacts;
+    if (artifacts.empty() || IsGguf(*side)) continue;
+    const auto config = ReadSettingsIfThere(ModelFolderOf(*artifacts[0]) / "config.json");
+    if (!config) continue;
+    const ModelDescription model = DescribeConfig(*config);
+    rules.head_size = model.Size("head_size");
+    if (IsKnownFamily(model))
+      rules.norm_offsets = {IsAnyOf(model.architecture, kFamiliesThatAddOne) ? 1.0 : 0.0};
+  }
+  // The converter has added the 1 already.
+  if (IsGguf(subject) && rules.norm_offsets.size() == 1) rules.norm_offsets = {0};
+  return rules;
+}
+
+int SeeThroughFolds(std::vector<AssessedPair>& layer, const FoldRules& rules, double slack,
+                    double sample) {
+  return LayerFolds(layer, rules, slack, sample).Run();
 }
 
 }  // namespace ckptest::detail

@@ -17,6 +17,10 @@ constexpr double kScatter = 2.5;
 // However coarse the encoding, zeros are no likeness: they have a relerr of 1.
 constexpr double kLargestBound = 0.97;
 
+constexpr double kLargestSparedRelerr = 6;
+constexpr double kLeastSparedCos = 0.1;
+constexpr double kLargestSparedCos = 0.98;
+
 // The sum, over the values from `first` on, of the square of the peak of each one's group.
 double PeakSquares(const std::vector<float>& peaks, std::int64_t group, std::int64_t first,
                    std::int64_t count) {
@@ -36,9 +40,11 @@ void PartFailures::Merge(const PartFailures& later) {
       (count == 0 || later.worst_deviation.excess() > worst_deviation.excess())) {
     worst = later.worst;
     worst_deviation = later.worst_deviation;
+    is_worst_zero = later.is_worst_zero;
   }
   parts += later.parts;
   count += later.count;
+  are_all_sparable = are_all_sparable && later.are_all_sparable;
   largest_error = std::max(largest_error, later.largest_error);
 }
 
@@ -49,6 +55,13 @@ void NoiseTally::Squares::Merge(const Squares& later) {
   source += later.source;
   peaks += later.peaks;
   largest = std::max(largest, later.largest);
+}
+
+// GPTQ adds to a row. It neither erases it, nor turns it round, nor only scales it.
+bool NoiseTally::Squares::is_sparable() const {
+  const double cos = (subject + source - error) / (2 * std::sqrt(subject * source));
+  return error < kLargestSparedRelerr * kLargestSparedRelerr * source && subject > 0 &&
+         cos > kLeastSparedCos && cos < kLargestSparedCos;
 }
 
 void NoiseTally::Absorb(const Chunk& chunk) {
@@ -81,6 +94,13 @@ void NoiseTally::Merge(const NoiseTally& later) {
   experts_.Merge(later.experts_);
 }
 
+void NoiseTally::Close() {
+  if (plan_.row == 0 && !open_rows_.empty()) AddRow(0, open_rows_.at(0));
+  for (const auto& [index, part] : open_experts_) Judge(part, index, 1, experts_);
+  open_rows_.clear();
+  open_experts_.clear();
+}
+
 bool NoiseTally::Complete(OpenParts& open, std::int64_t index, std::int64_t size, Squares& part) {
   if (part.count == size) return true;
   Squares& so_far = open[index];
@@ -91,13 +111,16 @@ bool NoiseTally::Complete(OpenParts& open, std::int64_t index, std::int64_t size
 }
 
 void NoiseTally::AddToRow(std::int64_t index, Squares part) {
-  if (!Complete(open_rows_, index, row_values(), part)) return;
+  if (Complete(open_rows_, index, row_values(), part)) AddRow(index, part);
+}
+
+void NoiseTally::AddRow(std::int64_t index, Squares part) {
   if (plan_.noise.group <= 0) {
     const double peak = std::max(part.largest, plan_.whole_peak);
     part.peaks = peak * peak * static_cast<double>(part.count);
   }
-  if (plan_.row > 0 && !Judge(part, index, plan_.row_allowance, rows_) &&
-      part.error < plan_.spared_relerr * plan_.spared_relerr * part.source) {
+  if (plan_.row > 0 && !Judge(part, index, plan_.row_allowance, rows_) && plan_.spares_rows &&
+      part.is_sparable()) {
     part.error = 0;
   }
   total_.Merge(part);
@@ -112,11 +135,12 @@ bool NoiseTally::Judge(const Squares& part, std::int64_t index, double allowance
                        PartFailures& failures) const {
   const Deviation deviation = DeviationOf(part, allowance);
   failures.Merge(deviation.holds() ? PartFailures{1, 0, -1, {}}
-                                   : PartFailures{1, 1, index, deviation, part.error});
+                                   : PartFailures{1, 1, index, deviation, part.error,
+                                                  part.subject == 0, part.is_sparable()});
   return deviation.holds();
 }
 
-Deviation NoiseTally::DeviationOf(const Squares& part, double allowance) const {
+Deviation NoiseTally::DeviationOf(const Squares& part, double allowance, bool is_whole) const {
   const Noise& noise = plan_.noise;
   const auto count = static_cast<double>(part.count);
   // Zeros need not stay zeros where they share a scale with other values.
@@ -130,7 +154,7 @@ Deviation NoiseTally::DeviationOf(const Squares& part, double allowance) const {
   double bound = allowance * typical * (1 + kScatter / std::sqrt(count));
   const bool has_own_scales =
       noise.group == Noise::kEachRow || (noise.group > 0 && plan_.row % noise.group == 0);
-  if (part.count == plan_.size || (part.subject == 0 && has_own_scales))
+  if (is_whole || part.count == plan_.size || (part.subject == 0 && has_own_scales))
     bound = std::min(bound, kLargestBound);
   const double lost = noise.underflow * noise.underflow * count / part.source;
   return {std::sqrt(part.error / part.source), std::sqrt(bound * bound + std::min(lost, 4.0))};

@@ -27,6 +27,8 @@ struct PartFailures {
   std::int64_t worst = -1;
   Deviation worst_deviation;
   double largest_error = 0;  // A sum of squares.
+  bool is_worst_zero = false;
+  bool are_all_sparable = true;
 
   void Merge(const PartFailures& later);
 };
@@ -40,7 +42,7 @@ struct NoisePlan {
   std::int64_t row = 0;      // Values in each, or 0 if they are not judged.
   std::int64_t expert = 0;   // The same. It is a multiple of `row`.
   double row_allowance = 1;  // A row may have this many times the error of the whole.
-  double spared_relerr = 0;  // A row that fails by less than this is left out of the whole.
+  bool spares_rows = false;  // A row that fails as GPTQ makes some fail is left out of the whole.
 };
 
 class NoiseTally {
@@ -50,9 +52,12 @@ class NoiseTally {
   void Absorb(const Chunk& chunk);
   void Merge(const NoiseTally& later);
 
+  // A sample leaves parts open. This judges each expert by the rows that were seen whole.
+  void Close();
+
   const NoisePlan& plan() const { return plan_; }
   const PairSums& sums() const { return sums_; }
-  Deviation whole() const { return DeviationOf(total_, 1); }
+  Deviation whole() const { return DeviationOf(total_, 1, true); }
   const PartFailures& rows() const { return rows_; }
   const PartFailures& experts() const { return experts_; }
 
@@ -66,6 +71,7 @@ class NoiseTally {
     double largest = 0;
 
     void Merge(const Squares& later);
+    bool is_sparable() const;
   };
 
   // The parts that have been seen only in part, by their numbers.
@@ -74,10 +80,11 @@ class NoiseTally {
   // Whether `part` now has all of its `size` values. If not, it is kept for later.
   static bool Complete(OpenParts& open, std::int64_t index, std::int64_t size, Squares& part);
   void AddToRow(std::int64_t index, Squares part);
+  void AddRow(std::int64_t index, Squares part);
   void AddToExpert(std::int64_t index, Squares part);
   bool Judge(const Squares& part, std::int64_t index, double allowance,
              PartFailures& failures) const;
-  Deviation DeviationOf(const Squares& part, double allowance) const;
+  Deviation DeviationOf(const Squares& part, double allowance, bool is_whole = false) const;
   std::int64_t row_values() const { return plan_.row > 0 ? plan_.row : plan_.size; }
 
   NoisePlan plan_;

@@ -53,8 +53,7 @@ std::string RotationLine(const FaithfulReport& report) {
   }
   return Line(
       "likely cause: the weights were rotated, as by QuaRot or SpinQuant, since the embedding's "
-      "rows "
-      "kept only their lengths; a rotation cannot be judged");
+      "rows kept only their lengths; a rotation cannot be judged");
 }
 
 std::string ListFailingTensors(const FaithfulReport& report, int max_lines) {
@@ -166,6 +165,11 @@ std::string FaithfulFailureText(const FaithfulReport& report, Voice voice) {
     text += Line(Cat("and ", Count(differences.size() - kMostSettingLines), " more settings"));
   }
   if (!report.pairing) return text + Line("no tensor was compared: " + report.why_unpaired);
+  if (report.may_be_compensated) {
+    text += Line(
+        "most weights have more error than rounding gives; if GPTQ made them, keep its recipe.yaml "
+        "beside them");
+  }
   text += RotationLine(report) + ListMissingAndUnexpected(report.pairing->names(), voice) +
           ListFindings(report.pairing->misshapen(), {.max_lines = 6});
   const auto lines = static_cast<int>(std::ranges::count(text, '\n'));

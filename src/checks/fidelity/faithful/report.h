@@ -28,12 +28,14 @@ struct ReportedTensor {
 
 struct FaithfulReport {
   double slack = 1;
+  double sample = 1;  // As in FidelityOptions. What is read again is read no further.
   SettingsComparison settings;
   std::shared_ptr<const Pairing> pairing;  // Null if the settings kept the tensors from pairing.
   std::string why_unpaired;
   std::vector<ReportedTensor> tensors;
   int folds = 0;
   bool is_compensated = false;
+  bool may_be_compensated = false;  // It looks so, but nothing says so.
   std::string left_out_of_source;
 
   std::size_t failures() const;  // Among the tensors.

@@ -12,6 +12,7 @@
 #include "models/config/quantisation_settings.h"
 #include "tensor/data.h"
 #include "text/text.h"
+#include "text/word_list.h"
 
 namespace ckptest::detail {
 namespace {
@@ -23,48 +24,57 @@ constexpr double kLeastTellingMisses = 20;  // and with fewer than these that co
 constexpr double kRescaledRelerr = 0.05;    // Fine-tuning moves a norm far less.
 
 // Each step of a recipe is a key such as "GPTQModifier". Only one of them leaves the weights alone.
-std::optional<std::string> CalibrationInRecipe(const std::filesystem::path& path) {
+std::optional<Calibration> CalibrationInRecipe(const std::filesystem::path& path) {
   if (!IsFile(path)) return std::nullopt;
   const FilePtr file = File::Open(path);
   const std::string text = ReadString(*file, 0, std::min(file->size(), kMaxRecipeBytes));
   constexpr std::string_view kEnding = "Modifier";
+  std::optional<Calibration> found;
   for (std::size_t at = 0; (at = text.find(kEnding, at)) != std::string::npos;) {
     const std::size_t start = text.find_last_of(" \t\r\n\"'{,", at) + 1;
     at += kEnding.size();
     const std::string_view step = std::string_view(text).substr(start, at - start);
-    if (step != "QuantizationModifier") return Cat("recipe.yaml names ", NameText(step));
+    if (step == "QuantizationModifier") continue;
+    found = {Cat("recipe.yaml names ", NameText(step)),
+             IsAnyOf(step, "GPTQModifier AutoRoundModifier")};
+    if (found->moves_weights) break;
   }
-  return std::nullopt;
+  return found;
 }
 
-std::optional<std::string> CalibrationInSettings(const Settings& settings) {
+std::optional<Calibration> CalibrationInSettings(const Settings& settings) {
   const std::string algorithm = settings.Text("quant_algo").value_or("");
   if (algorithm.find("AWQ") != std::string::npos || algorithm.find("_SQ") != std::string::npos) {
-    return Cat("the configuration's quant_algo is ", Quoted(algorithm));
+    return Calibration{Cat("the configuration's quant_algo is ", Quoted(algorithm))};
   }
   if (const nlohmann::json* rotations = settings.Find("transform_config");
       rotations != nullptr && !rotations->empty()) {
-    return "the configuration has the transform_config of a rotation";
+    return Calibration{"the configuration has the transform_config of a rotation"};
   }
   for (const Settings& group : settings.ObjectsIn("config_groups")) {
     const std::optional<Settings> weights = group.Object("weights");
     const nlohmann::json* order = weights ? weights->Find("actorder") : nullptr;
-    if (order != nullptr && *order != false) return "the configuration has the actorder of GPTQ";
+    if (order != nullptr && *order != false) {
+      return Calibration{"the configuration has the actorder of GPTQ", true};
+    }
   }
   return std::nullopt;
 }
 
 }  // namespace
 
-std::optional<std::string> StatedCalibration(const Tensor& weight) {
-  if (weight.encoding().starts_with("gptq-")) return "they are stored as GPTQ";
-  if (weight.encoding().starts_with("awq-")) return "they are stored as AWQ";
+std::optional<Calibration> StatedCalibration(const Tensor& weight) {
+  if (weight.encoding().starts_with("gptq-")) return Calibration{"they are stored as GPTQ", true};
   const std::optional<Origin>& origin = DataOf(weight).origin;
   if (!origin || !origin->artifact || origin->artifact->format == kGgufFormat) return std::nullopt;
   const std::filesystem::path folder = ConfigFolderOf(*origin->artifact);
   const std::optional<Settings> settings = QuantisationSettingsIn(folder);
   if (!settings) return std::nullopt;
-  if (settings->Text("quant_method") == "compressed-tensors") {
+  const std::string method = settings->Text("quant_method").value_or("");
+  if (weight.encoding().starts_with("awq-")) {
+    return Calibration{"they are stored as AWQ", IsAnyOf(method, "gptq auto-round auto_round")};
+  }
+  if (method == "compressed-tensors") {
     if (auto step = CalibrationInRecipe(folder / "recipe.yaml")) return step;
   }
   return CalibrationInSettings(*settings);

@@ -12,9 +12,14 @@
 
 namespace ckptest::detail {
 
+struct Calibration {
+  std::string evidence;        // A clause: "recipe.yaml names GPTQModifier".
+  bool moves_weights = false;  // Away from the nearest level, as GPTQ does. Others only rescale.
+};
+
 // For a weight from Dequantized: what its encoding, its configuration or llm-compressor's recipe
-// says of such a method, as a clause ("recipe.yaml names GPTQModifier"). It reads those files.
-std::optional<std::string> StatedCalibration(const Tensor& weight);
+// says of such a method. It reads those files.
+std::optional<Calibration> StatedCalibration(const Tensor& weight);
 
 // The same from the values of a whole model, for files that do not say.
 class CalibrationSigns {

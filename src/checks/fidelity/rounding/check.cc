@@ -113,8 +113,9 @@ class RoundingInspection final : public Inspection {
   void RequireUncalibrated(const Tensor& weight) {
     const std::optional<Origin>& origin = DataOf(weight).origin;
     if (!asked_.emplace(origin ? origin->artifact : nullptr, weight.encoding()).second) return;
-    if (const std::optional<std::string> stated = StatedCalibration(weight)) {
-      RefuseToTell(Cat(*stated, ", a method that changes the weights before it rounds them"));
+    if (const std::optional<Calibration> stated = StatedCalibration(weight)) {
+      RefuseToTell(
+          Cat(stated->evidence, ", a method that changes the weights before it rounds them"));
     }
   }
 

@@ -95,7 +95,7 @@ std::optional<RoundingRule> RoundingRuleOf(const Counterpart& pair, double slack
 }
 
 std::optional<RoundingBreach> BreachOf(const RoundingRule& rule, const RoundingTally& tally) {
-  const std::int64_t values = ElementCount(tally.shape).value();
+  const std::int64_t values = tally.values;
   const Misses& misses = tally.misses;
   const bool is_near = misses.out_of_order > 0 && 2 * misses.misrounded < values &&
                        2 * misses.out_of_order < misses.misrounded;

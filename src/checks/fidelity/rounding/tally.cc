@@ -106,7 +106,7 @@ class RoundingAccumulator {
 
   Misses AbsorbRun(std::int64_t first, const GridRun& run) {
     const Misses misses = FindMisses(grid_.levels, margin_, run);
-    RoundingTally found = {.shape = {}, .misses = misses};
+    RoundingTally found = {.shape = {}, .values = run.count, .misses = misses};
     if (misses.misrounded > 0) {
       found.misses.first += first;
       found.first_stored = run.stored[misses.first];
@@ -162,6 +162,7 @@ void RoundingTally::Merge(const RoundingTally& later) {
     first_source = later.first_source;
   }
   if (non_finite == 0) first_non_finite = later.first_non_finite;
+  values += later.values;
   non_finite += later.non_finite;
   misses.misrounded += later.misses.misrounded;
   misses.out_of_order += later.misses.out_of_order;

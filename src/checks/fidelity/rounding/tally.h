@@ -13,7 +13,8 @@
 namespace ckptest::detail {
 
 struct RoundingTally {
-  Shape shape;  // As stored. `misses.first` is a position in it.
+  Shape shape;              // As stored. `misses.first` is a position in it.
+  std::int64_t values = 0;  // That were seen.
   Misses misses = {};
   float first_stored = 0;  // The two values at that position.
   float first_source = 0;
