@@ -83,6 +83,8 @@ std::string InitText(const Checkpoint& checkpoint, const InitOptions& options,
 }  // namespace
 
 Reply RunInit(const Settings& settings, const InitOptions& options) {
+  if (settings.selection.part)
+    throw UsageError("init takes no --part: a test has Partition for that");
   RequireLocalOutput(options.folder);
   std::vector<Path> paths;
   for (const std::string_view name : {kStarterBuildFile, kStarterTestFile, kStarterLockFile}) {

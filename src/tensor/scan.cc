@@ -12,6 +12,7 @@
 #include "io/read_watch.h"
 #include "tensor/chunk_reader.h"
 #include "tensor/data.h"
+#include "tensor/sample.h"
 #include "tensor/values.h"
 #include "text/text.h"
 
@@ -38,21 +39,32 @@ std::int64_t ChunkValuesOf(const std::vector<Tensor>& inputs) {
   return values;
 }
 
+// Empty if the job reads everything, as it must where a gap would save nothing or spoil a hash.
+std::vector<ValueRange> SampleOfJob(const ErasedJob& job) {
+  if (job.sample == 1 || !job.merges() || PatternOver(job.inputs(), DType::kU8).sequential)
+    return {};
+  return SampleOf(job.inputs()[0], job.sample);
+}
+
 // A job's own chunks and segments, which are the same whatever it is read beside.
 struct CutJob {
   std::unique_ptr<ErasedJob> job;
   std::int64_t chunk_values;
   std::int64_t segment_values;
   std::size_t first_place;  // Where its inputs begin in JobGroup::places.
-  std::int64_t merged_values = 0;
+  std::int64_t merged_segments = 0;
   std::map<std::int64_t, std::unique_ptr<ErasedJob::Partial>> waiting = {};
 };
 
 // Jobs that are fed from the same reads, cut into tasks of whole segments. All of these lengths
 // are powers of two or the whole size, so the longest holds a whole number of each of the others.
+// In a sample, each run is one task and one segment.
 class JobGroup {
  public:
-  explicit JobGroup(std::int64_t values) : size(values) {}
+  JobGroup(std::int64_t values, std::vector<ValueRange> runs)
+      : size(values), sample(std::move(runs)) {
+    for (const ValueRange& run : sample) longest_run_ = std::max(longest_run_, run.end - run.begin);
+  }
 
   void Add(std::unique_ptr<ErasedJob> job) {
     const std::vector<Tensor>& inputs = job->inputs();
@@ -74,27 +86,42 @@ class JobGroup {
     jobs.push_back({std::move(job), chunk_values, segment_values, first_place});
   }
 
-  std::size_t task_count() const { return (size + task_values - 1) / task_values; }
+  std::size_t task_count() const {
+    return sample.empty() ? (size + task_values - 1) / task_values : sample.size();
+  }
 
-  std::int64_t step_values() const { return std::min(task_values, kMostValuesPerStep); }
-  std::size_t step_count() const { return (size + step_values() - 1) / step_values(); }
+  ValueRange RangeOfTask(std::int64_t task) const {
+    if (!sample.empty()) return sample[task];
+    return {task * task_values, std::min(size, (task + 1) * task_values)};
+  }
+
+  std::int64_t steps_per_task() const {
+    return ((sample.empty() ? task_values : longest_run_) - 1) / kMostValuesPerStep + 1;
+  }
+
+  // The last steps of a short task are empty.
+  ValueRange RangeOfStep(std::int64_t step) const {
+    const ValueRange task = RangeOfTask(step / steps_per_task());
+    const std::int64_t begin = task.begin + step % steps_per_task() * kMostValuesPerStep;
+    return {std::min(begin, task.end), std::min(begin + kMostValuesPerStep, task.end)};
+  }
 
   // Segments are merged in order; one that ends early waits for those before it.
-  void Deliver(CutJob& cut, std::int64_t first, std::unique_ptr<ErasedJob::Partial> segment) {
+  void Deliver(CutJob& cut, std::int64_t number, std::unique_ptr<ErasedJob::Partial> segment) {
     const std::lock_guard lock(mutex_);
-    if (first != cut.merged_values) {
-      cut.waiting.emplace(first, std::move(segment));
+    if (number != cut.merged_segments) {
+      cut.waiting.emplace(number, std::move(segment));
       return;
     }
     while (segment) {
       cut.job->MergeSegment(*segment);
-      cut.merged_values += cut.segment_values;
-      auto next = cut.waiting.extract(cut.merged_values);
+      auto next = cut.waiting.extract(++cut.merged_segments);
       segment = next ? std::move(next.mapped()) : nullptr;
     }
   }
 
   const std::int64_t size;
+  const std::vector<ValueRange> sample;
   std::int64_t read_values = 0;
   std::int64_t task_values = 1;
   std::size_t first_step = 0;  // Among those of its batch.
@@ -104,6 +131,7 @@ class JobGroup {
   std::vector<std::size_t> places;  // In `reads`, of each input of each job.
 
  private:
+  std::int64_t longest_run_ = 0;
   std::mutex mutex_;
 };
 
@@ -111,20 +139,21 @@ class JobGroup {
 class alignas(64) ScanWorker {
  public:
   void RunTask(JobGroup& group, std::int64_t task, int worker, ReadAhead& ahead) {
-    const std::int64_t step = group.step_values();
-    const std::int64_t task_end = std::min(group.size, (task + 1) * group.task_values);
-    for (std::int64_t at = task * group.task_values; at < task_end; at += step) {
-      ahead.Run(group.first_step + at / step,
-                [&] { RunStep(group, at, std::min(task_end, at + step), worker); });
+    const std::int64_t steps = group.steps_per_task();
+    for (std::int64_t step = task * steps; step < (task + 1) * steps; ++step) {
+      ahead.Run(group.first_step + step, [&] { RunStep(group, group.RangeOfStep(step), worker); });
+    }
+    for (std::size_t i = 0; !group.sample.empty() && i < group.jobs.size(); ++i) {
+      group.Deliver(group.jobs[i], task, std::exchange(segments_[i], nullptr));
     }
   }
 
  private:
-  void RunStep(JobGroup& group, std::int64_t begin, std::int64_t step_end, int worker) {
+  void RunStep(JobGroup& group, ValueRange range, int worker) {
     if (&group != std::exchange(current_, &group)) reader_.Open(group.reads);
     segments_.resize(group.jobs.size());
-    for (std::int64_t at = begin; at < step_end; at += group.read_values) {
-      const std::int64_t end = std::min(step_end, at + group.read_values);
+    for (std::int64_t at = range.begin; at < range.end; at += group.read_values) {
+      const std::int64_t end = std::min(range.end, at + group.read_values);
       reader_.Read(at, end - at);
       for (std::size_t i = 0; i < group.jobs.size(); ++i) Feed(i, at, end, worker);
     }
@@ -142,8 +171,9 @@ class alignas(64) ScanWorker {
       }
       if (!segment) segment = cut.job->StartSegment();
       segment->Absorb({at, count, bytes_, worker});
-      if ((at + count) % cut.segment_values == 0 || at + count == current_->size) {
-        current_->Deliver(cut, at - at % cut.segment_values, std::exchange(segment, nullptr));
+      if (current_->sample.empty() &&
+          ((at + count) % cut.segment_values == 0 || at + count == current_->size)) {
+        current_->Deliver(cut, at / cut.segment_values, std::exchange(segment, nullptr));
       }
     }
   }
@@ -163,12 +193,16 @@ class Batch {
     const auto group_of = [&](const ErasedJob& job) -> JobGroup& {
       const std::int64_t size = job.inputs().at(0).size();
       const Operand first = OperandOf(job.inputs()[0]);
+      std::vector<ValueRange> sample = SampleOfJob(job);
+      const auto is_alike = [&](const JobGroup& group) {
+        return group.size == size && group.sample == sample;
+      };
       for (std::size_t i = first_group; i < groups_.size(); ++i) {
-        if (groups_[i].size == size && groups_[i].reads.Contains(first)) return groups_[i];
+        if (is_alike(groups_[i]) && groups_[i].reads.Contains(first)) return groups_[i];
       }
-      const bool fits = groups_.size() > first_group && groups_.back().size == size &&
+      const bool fits = groups_.size() > first_group && is_alike(groups_.back()) &&
                         groups_.back().places.size() < kInputsOfLargeGroup;
-      return fits ? groups_.back() : groups_.emplace_back(size);
+      return fits ? groups_.back() : groups_.emplace_back(size, std::move(sample));
     };
     for (std::unique_ptr<ErasedJob>& job : planned.needed) {
       JobGroup& group = group_of(*job);
@@ -177,7 +211,8 @@ class Batch {
     }
     for (std::unique_ptr<ErasedJob>& rider : planned.riders) {
       for (std::size_t i = first_group; i < groups_.size(); ++i) {
-        if (!groups_[i].reads.Contains(OperandOf(rider->inputs()[0]))) continue;
+        if (!groups_[i].sample.empty() || !groups_[i].reads.Contains(OperandOf(rider->inputs()[0])))
+          continue;
         groups_[i].Add(std::move(rider));
         break;
       }
@@ -195,7 +230,7 @@ class Batch {
     std::int64_t work = 1;
     std::size_t steps = 0;
     for (JobGroup& group : groups_) {
-      group.first_step = std::exchange(steps, steps + group.step_count());
+      group.first_step = std::exchange(steps, steps + group.task_count() * group.steps_per_task());
       task_ends.push_back((task_ends.empty() ? 0 : task_ends.back()) + group.task_count());
       work += std::min<std::int64_t>(group.size, 1 << 30) + kChunkAlignment;
     }
@@ -222,8 +257,8 @@ class Batch {
  private:
   void Foretell(std::size_t step, Forecast& forecast) const {
     const JobGroup& group = *--std::ranges::upper_bound(groups_, step, {}, &JobGroup::first_step);
-    const auto first = static_cast<std::int64_t>(step - group.first_step) * group.step_values();
-    group.reads.Foretell(first, std::min(group.step_values(), group.size - first), forecast);
+    const auto [begin, end] = group.RangeOfStep(static_cast<std::int64_t>(step - group.first_step));
+    if (begin < end) group.reads.Foretell(begin, end - begin, forecast);
   }
 
   std::deque<JobGroup> groups_;

@@ -35,15 +35,22 @@ std::string WrongChecksumText(const WrongChecksum& wrong) {
 std::string WhatIntactChecked(const ArtifactIntegrity& result) {
   const Artifact& artifact = *result.artifact;
   const std::string files = Count(std::ssize(artifact.files), "file");
-  const bool may_have_strays = artifact.files.size() > 1 && !StoreOf(artifact.path).CanList();
-  const char* unseen = may_have_strays ? "; stray shards cannot be looked for on a web server" : "";
+  const std::string unchecked =
+      Count(result.unchecked, "stored CRC was", "stored CRCs were") + " not checked";
   if (result.checksums > 0) {
     return Cat(Count(result.checksums, "stored CRC"), " in ", files,
-               result.checksums == 1 ? " holds" : " hold", unseen);
+               result.checksums == 1 ? " holds" : " hold",
+               result.unchecked > 0 ? ", and " + unchecked : "");
   }
+  if (result.unchecked > 0) return Cat("the layout of ", files, " is sound, but ", unchecked);
   return Cat("the layout of ", files, " is sound, but the values are unverified: ",
              artifact.checksums ? "it was saved with" : Cat(artifact.format.name, " has"),
-             " no checksum", unseen);
+             " no checksum");
+}
+
+std::string WhatIntactLeftOut(const Artifact& artifact) {
+  if (artifact.files.size() == 1 || StoreOf(artifact.path).CanList()) return "";
+  return "; stray shards cannot be looked for on a web server";
 }
 
 template <class Item, class Describe>
@@ -78,7 +85,7 @@ Verdict VerdictOnIntegrity(const std::vector<ArtifactIntegrity>& results) {
     const std::string where =
         results.size() > 1 ? Cat("in ", PathText(result.artifact->path), ", ") : "";
     if (result.wrong.empty() && result.flaws.empty()) {
-      sound.push_back(where + WhatIntactChecked(result));
+      sound.push_back(where + WhatIntactChecked(result) + WhatIntactLeftOut(*result.artifact));
     } else {
       damaged.push_back(where + WhatIntactFound(result));
     }
@@ -96,7 +103,7 @@ bool HasUnknownSize(const Tensor& tensor) {
 
 class IntactInspection final : public Inspection {
  public:
-  explicit IntactInspection(const Checkpoint& checkpoint) : checker_(checkpoint) {
+  IntactInspection(const Checkpoint& checkpoint, Checksums wanted) : checker_(checkpoint, wanted) {
     RequireTensors(checkpoint, "IsIntact");
   }
 
@@ -118,8 +125,8 @@ class IntactInspection final : public Inspection {
 
 }  // namespace
 
-Check IntactCheck() {
-  return {"IsIntact", "is intact", "is not intact", Starting<IntactInspection>()};
+Check IntactCheck(Checksums wanted) {
+  return {"IsIntact", "is intact", "is not intact", Starting<IntactInspection>(wanted)};
 }
 
 }  // namespace ckptest::detail

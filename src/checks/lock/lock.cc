@@ -12,10 +12,10 @@
 #include "io/atomic_write.h"
 #include "io/float_environment.h"
 #include "io/sha256.h"
+#include "io/store.h"
 #include "tensor/data.h"
 #include "tensor/pass.h"
 #include "text/text.h"
-#include "io/store.h"
 
 namespace ckptest {
 namespace detail {

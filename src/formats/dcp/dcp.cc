@@ -67,8 +67,8 @@ void AddDcpEntries(const std::shared_ptr<const DcpStore>& store, Index& index) {
   if (many) CheckLastChunkOfEachFile(*store);
   WalkBudget budget(store->directory, store->bytes, store->options);
   const auto add = [&](const DcpEntry& entry) {
- if (entry.is_tensor) {
- // The header of a compressed chunk comes after all its data.
+    if (entry.is_tensor) {
+      // The header of a compressed chunk comes after all its data.
       const bool defer =
           many || std::any_of(entry.chunks.begin(), entry.chunks.end(), IsCompressedDcpChunk);
       index.tensors.push_back({entry.name, AssembleDcpTensor(store, entry, defer)});

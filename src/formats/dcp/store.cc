@@ -11,9 +11,9 @@
 #include "formats/limits.h"
 #include "formats/pytorch/rebuild.h"
 #include "formats/pytorch/torch_save.h"
+#include "io/distant_file.h"
 #include "io/inflate.h"
 #include "text/text.h"
-#include "io/distant_file.h"
 
 namespace ckptest::detail {
 namespace {

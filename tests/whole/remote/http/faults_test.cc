@@ -61,12 +61,16 @@ TEST_F(RemoteFaults, ThoseThatLastAreIoErrorsAfterABoundedNumberOfTries) {
               ThrowsWith<IoError>("64 replies that end early"));
   EXPECT_THAT(Reading(on_web_, [](Answer& answer) { answer = {404}; }), ThrowsWith<IoError>("404"));
   EXPECT_THAT(Reading(on_hub_, [](Answer& answer) { answer = {403}; }), ThrowsWith<IoError>("403"));
-  EXPECT_THAT(Reading(on_web_, [](Answer& answer) { answer = {429, {{"Retry-After", "9999"}}}; }),
+  EXPECT_THAT(Reading(on_web_,
+                      [](Answer& answer) {
+                        answer = {429, {{"Retry-After", "9999"}}};
+                      }),
               ThrowsWith<IoError>("429", "a wait of 9,999 seconds"));
 }
 
 TEST_F(RemoteFaults, AReplyThatIsNotTheRangeIsRefused) {
-  for (const char* range : {"", "bytes 0-99/307400", "bytes */307400", "bytes -1-5/9", "rows 1-2/3"}) {
+  for (const char* range :
+       {"", "bytes 0-99/307400", "bytes */307400", "bytes -1-5/9", "rows 1-2/3"}) {
     EXPECT_THAT(Reading(on_hub_, [&](Answer& answer) { answer.headers["Content-Range"] = range; }),
                 ThrowsWith<IoError>("is asked for bytes", Cat("Content-Range \"", range, '"')));
   }
@@ -76,7 +80,10 @@ TEST_F(RemoteFaults, AReplyThatIsNotTheRangeIsRefused) {
               ThrowsWith<IoError>("whose length is not"));
   EXPECT_THAT(Reading(on_hub_, [](Answer& answer) { answer.headers["Content-Encoding"] = "gzip"; }),
               ThrowsWith<IoError>("encoded as \"gzip\""));
-  EXPECT_THAT(Reading(on_hub_, [](Answer& answer) { answer = {200, {}, "<html>Log in</html>"}; }),
+  EXPECT_THAT(Reading(on_hub_,
+                      [](Answer& answer) {
+                        answer = {200, {}, "<html>Log in</html>"};
+                      }),
               ThrowsWith<IoError>("now has 19"));
   EXPECT_THAT(Reading(on_hub_, [](Answer& answer) { answer = {204}; }), ThrowsWith<IoError>("204"));
 }

@@ -54,7 +54,8 @@ TEST_F(RemoteSecrets, AGatedRepositoryNeedsTheTokenOrTheSavedLogin) {
       answer = {401, {{"X-Error-Code", "GatedRepo"}}};
     }
   });
-  EXPECT_THAT([] { Checkpoint::Open("hf://me/files"); }, ThrowsWith<IoError>("gated", "set HF_TOKEN"));
+  EXPECT_THAT([] { Checkpoint::Open("hf://me/files"); },
+              ThrowsWith<IoError>("gated", "set HF_TOKEN"));
   const TempDir home;
   const ScopedEnv home_variable("HF_HOME", home.path().string());
   home.Write("token", kToken + '\n');
@@ -69,7 +70,9 @@ TEST_F(RemoteSecrets, ARedirectStaysWithinHttpAndEnds) {
       {"", "no http or https URL"},
       {"again", "more than 10 times"}};
   for (const auto& each : cases) {
-    hub_.TamperWithWeb([&](const Question&, Answer& answer) { answer = {302, {{"Location", each.first}}}; });
+    hub_.TamperWithWeb([&](const Question&, Answer& answer) {
+      answer = {302, {{"Location", each.first}}};
+    });
     EXPECT_THAT([&] { Checkpoint::Open(on_web_); }, ThrowsWith<IoError>(each.second));
   }
 }
@@ -81,7 +84,8 @@ TEST_F(RemoteSecrets, TlsIsVerifiedAndNeverDropped) {
                                         : FileAnswer(local_, question);
       },
       dir_ / "certificate.pem");
-  EXPECT_THAT([&] { Checkpoint::Open(secure.url() + "/model"); }, ThrowsWith<IoError>("certificate"));
+  EXPECT_THAT([&] { Checkpoint::Open(secure.url() + "/model"); },
+              ThrowsWith<IoError>("certificate"));
   const ScopedEnv trusted("CURL_CA_BUNDLE", (dir_ / "certificate.pem").string());
   EXPECT_EQ(DigestAt(secure.url() + "/model"), DigestAt(local_));
   EXPECT_THAT([&] { Checkpoint::Open(secure.url() + "/away"); },
@@ -94,7 +98,8 @@ TEST_F(RemoteSecrets, ANameInAnIndexStaysInItsFolder) {
        {Cat("../model.safetensors"), Cat("%2e%2e/model.safetensors"), Cat("..%2fmodel.safetensors"),
         Cat("..\\\\model.safetensors"), Cat("..;/model.safetensors"), local_.string(), on_web_,
         on_hub_, on_web_.substr(5)}) {
-    const Path index = dir_.Write("in/m.index.json", Cat(R"({"weight_map": {"t0": ")", name, "\"}}"));
+    const Path index =
+        dir_.Write("in/m.index.json", Cat(R"({"weight_map": {"t0": ")", name, "\"}}"));
     EXPECT_THROW(Checkpoint::Open(index), ArtifactError) << name;
     EXPECT_THROW(Checkpoint::Open(hub_.web() + "/in/m.index.json"), ArtifactError) << name;
   }

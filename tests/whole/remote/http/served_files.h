@@ -16,8 +16,8 @@ inline std::string ModelBytes(int tensors, std::int64_t rows, std::int64_t colum
   const std::int64_t size = rows * columns;
   std::vector<std::string> entries;
   for (int i = 0; i < tensors; ++i) {
-    entries.push_back(SafetensorsEntryText(detail::Cat('t', i), detail::ShapeText({{rows, columns}}),
-                                           i * size, (i + 1) * size, "U8"));
+    entries.push_back(SafetensorsEntryText(
+        detail::Cat('t', i), detail::ShapeText({{rows, columns}}), i * size, (i + 1) * size, "U8"));
   }
   std::string payload;
   for (std::uint32_t state = 1; payload.size() < 100'003;) {

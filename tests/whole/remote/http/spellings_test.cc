@@ -42,8 +42,8 @@ TEST(RemoteFormats, EachGivesTheLocalBytes) {
 TEST(RemoteFormats, TheFilesBesideTheWeightsAreFound) {
   FakeHub hub(DataPath(""));
   const Checkpoint gguf = Checkpoint::Open("hf://me/files/layouts/gemma.gguf");
-  for (const std::string& url : {Cat("hf://me/files/layouts/gemma"),
-                                 hub.web() + "/layouts/gemma/model.safetensors?key=1"}) {
+  for (const std::string& url :
+       {Cat("hf://me/files/layouts/gemma"), hub.web() + "/layouts/gemma/model.safetensors?key=1"}) {
     EXPECT_THAT(gguf, IsFaithfulTo(Checkpoint::Open(url)));
   }
   for (const char* scheme : {"schemes/gptq-3-shuffled", "schemes/awq", "schemes/fp8-blocks"}) {
@@ -57,10 +57,12 @@ TEST_F(ServedFiles, EverySpellingOfTheHubIsOneCommitResolvedOnce) {
        {Cat("hf://me/files"), Cat("HF://me/files/"), Cat("hf://me/files@main"),
         Cat("hf://me/files@", kCommit), hub_.endpoint() + "/me/files",
         hub_.endpoint() + "/me/files/tree/main", Cat("https://huggingface.co/me/files")}) {
-    EXPECT_THAT(PrintToString(Checkpoint::Open(url)), StartsWith(Cat("hf://me/files@", kCommit, " (")));
+    EXPECT_THAT(PrintToString(Checkpoint::Open(url)),
+                StartsWith(Cat("hf://me/files@", kCommit, " (")));
   }
   for (const char* view : {"blob", "resolve"}) {
-    const Path url = Cat(hub_.endpoint(), "/me/files/", view, "/main/model.safetensors?download=true");
+    const Path url =
+        Cat(hub_.endpoint(), "/me/files/", view, "/main/model.safetensors?download=true");
     EXPECT_EQ(detail::Pinned(url), Cat("hf://me/files@", kCommit, "/model.safetensors"));
   }
   EXPECT_EQ(hub_.TakeTraffic().of_hub.size(), 3);  // The revision, the listing and the file.
@@ -90,11 +92,13 @@ TEST_F(ServedFiles, UrlsThatDifferOnlyInTheirQueriesAreDifferentFiles) {
 
 TEST_F(ServedFiles, WhatCannotBeOpenedSaysWhy) {
   const auto opening = [](const std::string& url) { return [url] { Checkpoint::Open(url); }; };
-  for (const char* url : {"hf://", "hf://me", "hf://me/files@", "hf://me/files@..", "hf://me/fi les"}) {
+  for (const char* url :
+       {"hf://", "hf://me", "hf://me/files@", "hf://me/files@..", "hf://me/fi les"}) {
     EXPECT_THAT(opening(url), ThrowsWith<ArtifactError>("hf://OWNER/NAME[@REVISION][/PATH]"));
   }
   EXPECT_THAT(opening("http://127.0.0.1:99999/a"), ThrowsWith<ArtifactError>("not a valid URL"));
-  EXPECT_THAT(opening("hf://me/none"), ThrowsWith<IoError>("hf://me/none: ", "private", "HF_TOKEN"));
+  EXPECT_THAT(opening("hf://me/none"),
+              ThrowsWith<IoError>("hf://me/none: ", "private", "HF_TOKEN"));
   EXPECT_THAT(opening("hf://me/files@v9"), ThrowsWith<ArtifactError>("no revision \"v9\""));
   EXPECT_THAT(opening("hf://me/files/none"), ThrowsWith<ArtifactError>(kCommit, "does not exist"));
   EXPECT_THAT(opening(hub_.web() + "/none"), ThrowsWith<ArtifactError>("does not exist", "404"));
@@ -126,7 +130,9 @@ class RemoteArtifact : public ArtifactTest {
       const ::testing::ScopedFakeTestPartResultReporter reporter(&results);
       RemoteArtifact(path).SetUp();
     }
-    return results.size() == 0 ? "runs" : results.GetTestPartResult(0).skipped() ? "skips" : "fails";
+    return results.size() == 0                      ? "runs"
+           : results.GetTestPartResult(0).skipped() ? "skips"
+                                                    : "fails";
   }
 };
 

@@ -43,9 +43,17 @@ TEST_F(RemoteTraffic, AViewFetchesWhatItShowsInFewRequests) {
     EXPECT_NEAR(traffic.file_bytes, rows * 1024, 1024);
   };
   expect([](const Tensor& t) { return t.Transposed(); }, 1, 1024);
-  expect([](const Tensor& t) { return t.Reshaped({8, 2, 64, -1}).Permuted({0, 2, 1, 3}); }, 1, 1024);
+  expect(
+      [](const Tensor& t) {
+        return t.Reshaped({8, 2, 64, -1}).Permuted({0, 2, 1, 3});
+      },
+      1, 1024);
   expect([](const Tensor& t) { return t.Reshaped({4, 256, -1}).Slice(1, 0, 8); }, 4, 32);
-  expect([](const Tensor& t) { return JoinRows(1, {t.Slice(0, 900, 910), t.Slice(0, 5, 15)}); }, 2, 20);
+  expect(
+      [](const Tensor& t) {
+        return JoinRows(1, {t.Slice(0, 900, 910), t.Slice(0, 5, 15)});
+      },
+      2, 20);
   expect([](const Tensor& t) { return 2.0 * t.Slice(0, 100, 150).Cast(DType::kF32); }, 1, 50);
 }
 
@@ -65,7 +73,8 @@ class CountedFile final : public detail::DistantFile {
   std::int64_t size() const override { return std::int64_t{1} << 40; }
   void RequireUnchanged() const override {}
 
-  void Fetch(std::int64_t offset, std::span<std::byte> out, const std::atomic<bool>*) const override {
+  void Fetch(std::int64_t offset, std::span<std::byte> out,
+             const std::atomic<bool>*) const override {
     if (offset >= fails_from) detail::ThrowIoError(path_, "is down");
     fetched += std::ssize(out);
     for (std::int64_t at = -offset & 0xfffff; at < std::ssize(out); at += 1 << 20) {
@@ -119,7 +128,8 @@ TEST(ReadAhead, AFailureReachesTheStepsThatWait) {
 TEST(FetchPlan, WhatManyStepsWantIsFetchedOnceIfItFits) {
   const CountedFile file;
   const auto planned_bytes = [&](std::int64_t wanted) {
-    const detail::FetchPlan plan(9, [&](auto, auto& forecast) { file.Foretell(0, wanted, forecast); });
+    const detail::FetchPlan plan(9,
+                                 [&](auto, auto& forecast) { file.Foretell(0, wanted, forecast); });
     std::int64_t bytes = 0;
     for (const detail::WantedRange& request : plan.requests()) bytes += request.end - request.begin;
     return bytes;
