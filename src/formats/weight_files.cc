@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <span>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "formats/format_table.h"
 #include "formats/json_text.h"
 #include "formats/non_checkpoints.h"
+#include "io/distant_file.h"
 #include "io/store.h"
 #include "text/unicode.h"
 
@@ -63,9 +65,16 @@ class WeightFileSearch {
 
   std::vector<WeightFile> Run() && {
     // Breadth first, so that the folder's own files lead.
-    for (std::size_t i = 0; i < subfolders_.size(); ++i) {
-      const Subfolder subfolder = subfolders_[i];
-      if (i > kMostSubfolders || !Search(subfolder)) found_.push_back({subfolder.prefix});
+    for (std::size_t first = 0, end = 1; first < end;
+         first = std::exchange(end, subfolders_.size())) {
+      std::vector<Entries> level(end - first);
+      ForEachIn(folder_, level.size(), [&](std::size_t i) {
+        if (first + i <= kMostSubfolders) level[i] = EntriesOf(subfolders_[first + i]);
+      });
+      for (std::size_t i = 0; i < level.size(); ++i) {
+        const Subfolder subfolder = subfolders_[first + i];
+        level[i] ? Search(subfolder, *level[i]) : found_.push_back({subfolder.prefix});
+      }
     }
     return std::move(found_);
   }
@@ -76,15 +85,19 @@ class WeightFileSearch {
     int depth = 0;
   };
 
-  // False if it cannot be listed, as somebody's private folder cannot.
-  bool Search(const Subfolder& subfolder) {
-    std::vector<FolderEntry> entries;
+  using Entries = std::optional<std::vector<FolderEntry>>;
+
+  // Nothing if it cannot be listed, as somebody's private folder cannot.
+  Entries EntriesOf(const Subfolder& subfolder) const {
     try {
-      entries = ListFolder(folder_ / subfolder.prefix);
+      return ListFolder(folder_ / subfolder.prefix);
     } catch (const ArtifactError&) {
       if (subfolder.depth == 0) throw;
-      return false;
+      return std::nullopt;
     }
+  }
+
+  void Search(const Subfolder& subfolder, const std::vector<FolderEntry>& entries) {
     for (const FolderEntry& entry : entries) {
       if (entry.kind != EntryKind::kFolder) {
         Consider(entry.name, subfolder);
@@ -92,7 +105,6 @@ class WeightFileSearch {
         subfolders_.push_back({subfolder.prefix + entry.name + '/', subfolder.depth + 1});
       }
     }
-    return true;
   }
 
   void Consider(const std::string& name, const Subfolder& subfolder) {

@@ -9,6 +9,7 @@
 #include "io/fetch_plan.h"
 #include "io/parallel.h"
 #include "io/read_ahead.h"
+#include "text/urls.h"
 
 namespace ckptest::detail {
 namespace {
@@ -152,6 +153,12 @@ void ForEachAtOnce(std::size_t count, const std::function<void(std::size_t)>& bo
     } const restore = {std::exchange(is_inside, is_inside || count > 1)};
     body(index);
   });
+}
+
+void ForEachIn(const std::filesystem::path& folder, std::size_t count,
+               const std::function<void(std::size_t)>& body) {
+  if (IsUrl(folder)) return ForEachAtOnce(count, body);
+  for (std::size_t index = 0; index < count; ++index) body(index);
 }
 
 void FetchIntoCache(const Forecast& forecast) {

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <span>
@@ -42,6 +43,10 @@ class DistantFile : public File {
 // Calls body(index) for each index below `count`, kConnections at a time. Inside such a loop, it
 // calls them in turn. Exceptions are as in ParallelFor.
 void ForEachAtOnce(std::size_t count, const std::function<void(std::size_t)>& body);
+
+// The same if `folder` is a URL, and else a plain loop.
+void ForEachIn(const std::filesystem::path& folder, std::size_t count,
+               const std::function<void(std::size_t)>& body);
 
 // Brings many short ranges into the cache at once, for a parser that will read them one by one.
 void FetchIntoCache(const Forecast& forecast);

@@ -52,16 +52,14 @@ std::vector<LookedAt> LookAtFiles(const Path& directory, const FileNames& names,
                                   const OpenOptions& options) {
   std::vector<LookedAt> found(names.size());
   const bool is_distant = IsUrl(directory);
-  const auto look = [&](std::size_t i) {
+  ForEachIn(directory, names.size(), [&](std::size_t i) {
     if (IsTrainerState(names[i]) || (is_distant && IsNamedLikeTextOrAPicture(names[i]))) return;
     try {
       found[i].format = FormatOfFile(directory / names[i], options);
     } catch (const IoError&) {
       found[i].failure = std::current_exception();
     }
-  };
-  if (is_distant) ForEachAtOnce(names.size(), look);
-  for (std::size_t i = 0; !is_distant && i < names.size(); ++i) look(i);
+  });
   return found;
 }
 

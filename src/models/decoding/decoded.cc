@@ -16,6 +16,9 @@
 namespace ckptest::detail {
 namespace {
 
+// A part is read through a window, which runs this far past the values that are asked for.
+constexpr std::int64_t kMostWindowBytesAhead = 64 << 10;
+
 class DecodingCursor final : public ByteCursor {
  public:
   DecodingCursor(const Decoding& decoding, std::int64_t values)
@@ -68,9 +71,14 @@ class DecodingSource final : public ByteSource {
   }
 
   void Foretell(std::int64_t offset, std::int64_t length, Forecast& forecast) const override {
-    ForetellShare(*BytesOf(decoding_.codes.stored), *this, offset, length, forecast);
+    const auto foretell = [&](const Tensor& part) {
+      const ByteSource& stored = *BytesOf(part);
+      const std::int64_t ahead = kMostWindowBytesAhead * CeilDivide(size(), stored.size());
+      ForetellShare(stored, *this, offset, std::min(length + ahead, size() - offset), forecast);
+    };
+    foretell(decoding_.codes.stored);
     for (const auto* part : {&decoding_.zeros, &decoding_.scales, &decoding_.offsets}) {
-      if (*part) ForetellShare(*BytesOf(**part), *this, offset, length, forecast);
+      if (*part) foretell(**part);
     }
     if (!decoding_.group_index) return;
     const ByteSource& groups = *BytesOf(decoding_.group_index->groups);
