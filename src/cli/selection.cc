@@ -1,16 +1,18 @@
 #include "cli/selection.h"
 
 #include <algorithm>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "checks/lock/lock_data.h"
+#include "checks/lock/partition.h"
 #include "ckptest/layout.h"
-#include "ckptest/partition.h"
 #include "cli/contents.h"
 #include "models/layouts/gguf_layout.h"
 #include "models/layouts/onnx_names.h"
+#include "models/schemes/scale_conventions.h"
 #include "tensor/name_views.h"
 #include "text/text.h"
 
@@ -51,13 +53,20 @@ Inputs ByGlobs(Inputs inputs, const Selection& selection) {
   return Narrowed(std::move(inputs), [&](const std::string& name) { return filter.Keeps(name); });
 }
 
+// A weight that is cut off from its scales would look as if it had lost them.
 Inputs InPart(Inputs inputs, PartNumber wanted) {
-  RequireEnoughToPart(wanted,
-                      (inputs.lock ? inputs.lock->names() : inputs.checkpoints[0].names()).size());
-  const Part part =
-      (inputs.lock ? Partition(*inputs.lock, wanted.count)
-                   : Partition(inputs.checkpoints[0], wanted.count))[wanted.number - 1];
-  return Narrowed(std::move(inputs), [&](const std::string& name) { return part.contains(name); });
+  const Lock* const lock = inputs.lock ? &*inputs.lock : nullptr;
+  const std::vector<std::string> names = lock ? lock->names() : inputs.checkpoints[0].names();
+  const std::vector<double> weights =
+      lock ? PartitionWeights(*lock) : PartitionWeights(inputs.checkpoints[0]);
+  std::map<std::string, double> joined;
+  for (std::size_t i = 0; i < names.size(); ++i)
+    joined[PayloadOrOwnName(names, names[i])] += weights[i];
+  RequireEnoughToPart(wanted, joined.size());
+  const Part part = PartitionByWeight(joined, wanted.count)[wanted.number - 1];
+  return Narrowed(std::move(inputs), [&](const std::string& name) {
+    return part.contains(PayloadOrOwnName(names, name));
+  });
 }
 
 }  // namespace

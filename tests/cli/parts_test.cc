@@ -73,6 +73,14 @@ TEST_F(InParts, KeepALayerWithItsFoldedFactors) {
       ElementsAre(0, 0, 0));
 }
 
+TEST_F(InParts, KeepAWeightWithItsScales) {
+  const Path model = DataPath("schemes/compressed-nvfp4");
+  EXPECT_THAT(Run({"ls", model, "--part", "2/2"}).out,
+              AllOf(HasSubstr("weight_global_scale"), HasSubstr("weight_packed"),
+                    HasSubstr("weight_scale"), ::testing::Not(HasSubstr("norm"))));
+  EXPECT_THAT(Refusal({"ls", model, "--part", "1/3"}), HasSubstr("3 parts of 2 tensors"));
+}
+
 TEST_F(InParts, AreNamedAndNeverEmpty) {
   EXPECT_THAT(Run({"check", "source.gguf", "--part", "2/3"}).out, HasSubstr("part 2 of 3"));
   EXPECT_THAT(Run({"ls", "source.gguf", "--part", "3/3", "--no-fold"}).out,

@@ -73,6 +73,23 @@ struct PartAccess {
   }
 };
 
+std::vector<double> PartitionWeights(const Checkpoint& checkpoint) {
+  std::vector<double> weights;
+  for (const CheckpointEntry& entry : DataOf(checkpoint).entries) {
+    const Tensor tensor = entry.Resolve();
+    weights.push_back(PartitionWeight(tensor.dtype(), tensor.shape()));
+  }
+  return weights;
+}
+
+std::vector<double> PartitionWeights(const Lock& lock) {
+  std::vector<double> weights;
+  for (const auto& tensor : DataOf(lock).tensors) {
+    weights.push_back(PartitionWeight(tensor->dtype, tensor->shape));
+  }
+  return weights;
+}
+
 std::vector<Part> PartitionByWeight(const std::map<std::string, double>& weights, int count) {
   std::vector<std::string> names;
   std::vector<double> in_order;
@@ -111,20 +128,11 @@ std::ostream& operator<<(std::ostream& out, const Part& part) {
 }
 
 std::vector<Part> Partition(const Checkpoint& reference, int count) {
-  std::vector<double> weights;
-  for (const detail::CheckpointEntry& entry : detail::DataOf(reference).entries) {
-    const Tensor tensor = entry.Resolve();
-    weights.push_back(detail::PartitionWeight(tensor.dtype(), tensor.shape()));
-  }
-  return detail::PartAccess::Cut(reference.names(), weights, count);
+  return detail::PartAccess::Cut(reference.names(), detail::PartitionWeights(reference), count);
 }
 
 std::vector<Part> Partition(const Lock& reference, int count) {
-  std::vector<double> weights;
-  for (const auto& tensor : detail::DataOf(reference).tensors) {
-    weights.push_back(detail::PartitionWeight(tensor->dtype, tensor->shape));
-  }
-  return detail::PartAccess::Cut(reference.names(), weights, count);
+  return detail::PartAccess::Cut(reference.names(), detail::PartitionWeights(reference), count);
 }
 
 }  // namespace ckptest

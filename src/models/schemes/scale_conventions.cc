@@ -72,6 +72,16 @@ std::optional<Companion> AsLoneCompanion(std::string_view name, DType dtype) {
   return std::nullopt;
 }
 
+std::string PayloadOrOwnName(const std::vector<std::string>& sorted_names,
+                             const std::string& name) {
+  for (const Convention& convention : Conventions()) {
+    if (!name.ends_with(convention.companion)) continue;
+    const std::optional<std::string> payload = convention.PayloadOf(name);
+    if (payload && std::ranges::binary_search(sorted_names, *payload)) return *payload;
+  }
+  return name;
+}
+
 std::vector<std::string> ScaleNamesOf(std::string_view name, DType dtype) {
   std::vector<std::string> names;
   for (const Convention& convention : Conventions()) {

@@ -34,6 +34,10 @@ std::optional<Companion> FindCompanion(const Checkpoint& checkpoint, std::string
 // The same for a tensor that was picked out as a scale, so that no payload is expected.
 std::optional<Companion> AsLoneCompanion(std::string_view name, DType dtype);
 
+// The payload among `sorted_names` that `name` would accompany, going by names alone, or else
+// `name` itself.
+std::string PayloadOrOwnName(const std::vector<std::string>& sorted_names, const std::string& name);
+
 // Whether its name and dtype, or a companion beside it, show a tensor to be a payload.
 bool IsPayload(const Checkpoint& checkpoint, std::string_view name, DType dtype);
 
