@@ -45,6 +45,7 @@ class Checkpoint {
  public:
   // Opens a file, an index, any part of a split, or a directory. The format is told from the
   // content, and only headers are read. Throws ArtifactError unless every tensor is there in full.
+  // The path may be a URL: "hf://OWNER/NAME[@REVISION][/PATH]", "https://..." or "http://...".
   static Checkpoint Open(const Path& path);
   static Checkpoint Open(const Path& path, const OpenOptions& options);
 

@@ -10,8 +10,9 @@ inline constexpr char kMainHelp[] = R"(Examples:
   ckptest lock model/ -o model.lock.json
   ckptest check model/ --lock model.lock.json
 
-A checkpoint is a safetensors, GGUF, PyTorch or NumPy file, an index of shards, or a
-directory. `ckptest COMMAND --help` shows the flags of a command.
+A checkpoint is a safetensors, GGUF, ONNX, PyTorch or NumPy file, an index of shards,
+or a directory. It may be a URL: hf://OWNER/NAME[@REVISION][/PATH], or https://...
+`ckptest COMMAND --help` shows the flags of a command.
 
 Exit code: 0 if the check holds, 1 if it is violated, 2 if it cannot be judged or the
 call is wrong.)";
