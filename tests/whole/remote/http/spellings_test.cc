@@ -3,6 +3,7 @@
 
 #include "ckptest/fixtures.h"
 #include "ckptest/json.h"
+#include "ckptest/layout.h"
 #include "ckptest/lock.h"
 #include "ckptest/matchers/fidelity.h"
 #include "ckptest/matchers/intact.h"
@@ -73,9 +74,9 @@ TEST_F(ServedFiles, EverySpellingOfTheHubIsOneCommitResolvedOnce) {
 TEST_F(ServedFiles, NamesAreEncodedAndAGivenUrlIsSentAsItIs) {
   dir_.Write("a b/c#d?e%41.safetensors", ModelBytes(1, 1));
   dir_.Write("a b/m.index.json", R"({"weight_map": {"t0": "c#d?e%41.safetensors"}})");
-  EXPECT_EQ(Checkpoint::Open("hf://me/files/a b/m.index.json").size(), 1);
+  EXPECT_EQ(Checkpoint::Open("hf://me/files/a b/m.index.json").names().size(), 1);
   hub_.TakeTraffic();
-  EXPECT_EQ(Checkpoint::Open(hub_.web() + "/a%20b/%6d.index.json?k=%2f+").size(), 1);
+  EXPECT_EQ(Checkpoint::Open(hub_.web() + "/a%20b/%6d.index.json?k=%2f+").names().size(), 1);
   const Question first = hub_.TakeTraffic().of_web.at(0);
   EXPECT_EQ(first.target + first.query, "/files/a%20b/%6d.index.json?k=%2f+");
 }
