@@ -24,6 +24,8 @@ namespace {
 // Over the error of a sound file. An importance matrix adds some error where it matters least.
 constexpr double kMarginOfBlocks = 1.5;
 constexpr double kMarginOfNearest = 1.35;
+// AWQ clips up to half off the largest weights of a group, where that helps the layer's output.
+constexpr double kMarginOfClipped = 1.6;
 
 constexpr std::int64_t kShortestJudgedRow = 16;
 constexpr double kHalfStepOfTinyF16 = 0x1p-25;
@@ -121,7 +123,7 @@ std::optional<Noise> NoiseOfIntegers(std::string_view encoding, const Counterpar
   // A quantiser that computes in BF16 rounds its scales and quotients that coarsely.
   if (pair.source.encoding() == "BF16") noise.of_peak = std::hypot(noise.of_peak, 0.0012);
   FindGroups(pair.subject, noise);
-  noise.of_peak *= kMarginOfNearest;
+  noise.of_peak *= encoding.starts_with("awq") ? kMarginOfClipped : kMarginOfNearest;
   return noise;
 }
 
