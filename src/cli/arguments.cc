@@ -68,7 +68,7 @@ Number ParseFlagNumber(const std::string& flag, const std::string& text) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || end != text.data() + text.size()) {
     throw UsageError(Cat(flag, " takes ", std::is_integral_v<Number> ? "a whole" : "a",
-                         " number, not ", Quoted(text)));
+                         " number, not ", Quoted(WithoutSecrets(text))));
   }
   return number;
 }
@@ -273,7 +273,7 @@ class Parser {
         const ThreadLimit threads(settings->threads);
         Reply reply = run(*settings, *options);
         if (const auto& part = settings->selection.part; part && !settings->json) {
-          reply.text.insert(0, Cat("part ", part->number, " of ", part->count, '\n'));
+          reply.text.insert(0, part->Text() + '\n');
         }
         return reply;
       };

@@ -248,6 +248,7 @@ Reply RunCheck(const Settings& settings, const CheckOptions& options) {
     attempt(i, [&] { runs[i] = CheckOne({opened[i], lock}, source, settings.selection, options); });
     runs[i].path = options.paths[i];
   }
+  for (CheckRun& run : runs) run.part = settings.selection.part;
   if (options.html && source) WriteAtomically(*options.html, CheckHtml(runs, *source));
   if (options.junit) WriteAtomically(*options.junit, CheckJunit(runs));
   return {WorstOutcome(runs), settings.json ? CheckJson(runs, source) : CheckText(runs, source)};

@@ -37,6 +37,7 @@ struct CheckRun {
       {};  // "AgreesWithItsConfig: there is no config.json beside it"
   std::optional<Checkpoint> checkpoint = {};  // Unless it did not open.
   std::vector<PageRow> rows = {};             // For --html.
+  std::optional<PartNumber> part = {};
 
   // One violation settles it, even if it keeps another check from being judged.
   Outcome outcome() const;

@@ -19,14 +19,14 @@ std::string XmlTime(double seconds) {
   return XmlAttribute("time", Decimal(seconds, std::chars_format::fixed, 3));
 }
 
-std::string JunitCase(const Path& path, const CheckResult& result) {
+std::string JunitCase(const std::string& suite, const CheckResult& result) {
   const bool holds = result.outcome == Outcome::kHolds;
   const char* element = holds                               ? "system-out"
                         : result.outcome == Outcome::kError ? "error"
                                                             : "failure";
   const std::string headline = result.message.substr(0, result.message.find('\n'));
-  return Cat("    <testcase", XmlAttribute("classname", WithoutSecrets(path)),
-             XmlAttribute("name", result.name), XmlTime(result.seconds), ">\n      <", element,
+  return Cat("    <testcase", XmlAttribute("classname", suite), XmlAttribute("name", result.name),
+             XmlTime(result.seconds), ">\n      <", element,
              holds ? "" : XmlAttribute("message", headline), '>', MarkupLines(result.message), "</",
              element, ">\n    </testcase>\n");
 }
@@ -49,9 +49,9 @@ std::string CheckJunit(const std::vector<CheckRun>& runs) {
   std::string suites;
   for (const CheckRun& run : runs) {
     all.insert(all.end(), run.results.begin(), run.results.end());
-    suites += Cat("  <testsuite", XmlAttribute("name", WithoutSecrets(run.path)),
-                  JunitTotals(run.results), ">\n");
-    for (const CheckResult& result : run.results) suites += JunitCase(run.path, result);
+    const std::string name = WithoutSecrets(run.path) + (run.part ? ", " + run.part->Text() : "");
+    suites += Cat("  <testsuite", XmlAttribute("name", name), JunitTotals(run.results), ">\n");
+    for (const CheckResult& result : run.results) suites += JunitCase(name, result);
     suites += "  </testsuite>\n";
   }
   return Cat("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"ckptest\"",

@@ -16,6 +16,10 @@ enum class Outcome { kHolds = 0, kViolated = 1, kError = 2 };
 struct PartNumber {
   int number;  // From 1.
   int count;
+
+  std::string Text() const {
+    return "part " + std::to_string(number) + " of " + std::to_string(count);
+  }
 };
 
 // The views that every input is seen through, in this order.

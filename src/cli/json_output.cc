@@ -250,6 +250,8 @@ std::string CheckJson(const std::vector<CheckRun>& runs, const std::optional<Sou
   Json json = runs.size() == 1
                   ? inputs[0]
                   : Json{{"outcome", OutcomeKey(WorstOutcome(runs))}, {"inputs", inputs}};
+  if (const auto& part = runs[0].part)
+    json["part"] = {{"number", part->number}, {"count", part->count}};
   if (source) json["source"] = CheckpointJson(source->opened[0]);
   if (source && source->options.adapter) json["adapter"] = CheckpointJson(source->opened[1]);
   return JsonText(json);

@@ -16,6 +16,10 @@ Lock LockWithProgress(const Checkpoint& checkpoint) {
 }
 
 Reply RunLock(const Settings& settings, const LockArguments& options) {
+  // `check --part` would cut such a lock again, and so leave most of the model unchecked.
+  if (settings.selection.part) {
+    throw UsageError("lock takes no --part: lock the whole, and give --part to `check --lock`");
+  }
   const Checkpoint checkpoint = OpenInput(options.path, settings);
   RequireSafeOutputs({{"-o", options.out}}, FilesOf({checkpoint}));
   LockWithProgress(checkpoint).Write(options.out);

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "io/distant_file.h"
 #include "tensor/data.h"
 
 namespace ckptest::detail {
@@ -17,6 +18,7 @@ constexpr std::int64_t kFarthestWindowStart = std::int64_t{28} << 20;
 
 // Reading across a gap this small is cheaper than another system call.
 constexpr std::int64_t kBridgedGapBytes = 8;
+constexpr int kRunsFetchedAtOnce = 64;  // Of a distant file.
 
 }  // namespace
 
@@ -90,11 +92,24 @@ std::vector<double> Sampler::At(std::span<const std::int64_t> positions) {
   const auto apart = [&](const Request& left, const Request& right) {
     return right.offset - left.offset > info_->block_bytes + kBridgedGapBytes;
   };
+  const auto last_of_run = [&](auto first) {
+    return std::min(std::adjacent_find(first, requests.end(), apart), requests.end() - 1);
+  };
+  auto foretold = sequential_ || !DistantFile::AnyWasOpened() ? requests.end() : requests.begin();
   std::vector<double> values(positions.size());
   std::array<double, kMaxBlockValues> block;
   std::int64_t decoded = -1;
   for (auto next = requests.begin(); next != requests.end();) {
-    const auto last = std::min(std::adjacent_find(next, requests.end(), apart), requests.end() - 1);
+    if (next == foretold) {
+      Forecast forecast;
+      for (int runs = 0; runs < kRunsFetchedAtOnce && foretold != requests.end(); ++runs) {
+        const std::int64_t begin = foretold->offset;
+        foretold = last_of_run(foretold) + 1;
+        storage_->Foretell(begin, foretold[-1].offset + info_->block_bytes - begin, forecast);
+      }
+      FetchIntoCache(forecast);
+    }
+    const auto last = last_of_run(next);
     const std::int64_t begin = next->offset;
     const std::byte* bytes = Fetch(begin, last->offset + info_->block_bytes);
     for (; next <= last; ++next) {

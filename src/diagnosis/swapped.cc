@@ -12,6 +12,7 @@ namespace {
 // The search ends when this much is spent. One small read of a plain file costs 1.
 constexpr std::int64_t kSearchBudget = 100'000;
 constexpr std::int64_t kCostToInflate = 250;
+constexpr std::int64_t kCostToFetch = 500;
 constexpr std::int64_t kCostToMake = 4'000;  // A MapTensors callback may do anything.
 
 struct Lookalike {
@@ -60,6 +61,15 @@ void VisitNearestFirst(const Checkpoint& checkpoint, const std::string& name, co
   }
 }
 
+std::int64_t CostOfLookingAt(const ByteSource& bytes) {
+  Forecast distant;
+  bytes.Foretell(0, 1, distant);
+  if (!distant.empty()) return kCostToFetch;
+  const ReadPattern pattern = bytes.pattern();
+  if (pattern.sequential) return kCostToInflate;
+  return pattern.task_bytes > 0 ? Inquiry::kGlanceRun : 1;
+}
+
 // The few tensors of the reference that best match the fingerprint, best first.
 std::vector<Lookalike> FindLookalikes(Inquiry& inquiry, std::int64_t budget) {
   constexpr std::size_t kPlaces = 4;
@@ -74,10 +84,7 @@ std::vector<Lookalike> FindLookalikes(Inquiry& inquiry, std::int64_t budget) {
         other.size() != inquiry.size()) {
       return true;
     }
-    const ReadPattern pattern = data.bytes->pattern();
-    budget -= pattern.sequential       ? kCostToInflate
-              : pattern.task_bytes > 0 ? Inquiry::kGlanceRun
-                                       : 1;
+    budget -= CostOfLookingAt(*data.bytes);
     const Trial trial = TryOtherReference(fingerprint, other);
     if (trial.after().count > 0 && trial.Promising()) {
       best.push_back({entry.name, other, trial.after().diff_squares});

@@ -15,6 +15,7 @@
 #include "io/distant_file.h"
 #include "io/store.h"
 #include "text/unicode.h"
+#include "text/urls.h"
 
 namespace ckptest::detail {
 namespace {
@@ -87,12 +88,12 @@ class WeightFileSearch {
 
   using Entries = std::optional<std::vector<FolderEntry>>;
 
-  // Nothing if it cannot be listed, as somebody's private folder cannot.
+  // Nothing if it cannot be listed, as somebody's private folder on a disk cannot.
   Entries EntriesOf(const Subfolder& subfolder) const {
     try {
       return ListFolder(folder_ / subfolder.prefix);
     } catch (const ArtifactError&) {
-      if (subfolder.depth == 0) throw;
+      if (subfolder.depth == 0 || IsUrl(folder_)) throw;
       return std::nullopt;
     }
   }
@@ -118,6 +119,7 @@ class WeightFileSearch {
       if (look_inside && !IsNamedLikeTextOrAPicture(name)) format = FormatOfFile(path, options_);
       if (format != nullptr) found_.push_back({subfolder.prefix + name, format});
     } catch (const IoError&) {
+      if (IsUrl(folder_)) throw;
       found_.push_back({name});
     }
   }

@@ -26,13 +26,21 @@ bool IsUrl(const std::filesystem::path& path) {
 }
 
 std::string WithoutSecrets(const std::filesystem::path& path) {
-  if (!IsUrl(path)) return path.native();
-  std::string scheme = path.native().substr(0, path.native().find('/') + 2);
-  std::string_view rest = std::string_view(path.native()).substr(scheme.size());
+  const std::string_view text = path.native();
+  // A mistyped URL, with a space before it or a slash too few, has the same secrets.
+  const std::size_t start = IsUrl(path) ? 0 : std::min(text.find("http:/"), text.find("https:/"));
+  if (start == text.npos) return path.native();
+  const std::size_t host =
+      std::min(text.find_first_not_of('/', text.find('/', start)), text.size());
+  std::string_view rest = text.substr(host);
   const std::string_view authority = rest.substr(0, rest.find_first_of("/?#"));
   const std::size_t at = HasPortThatIsNoNumber(authority) ? rest.find('@') : authority.rfind('@');
   if (at != rest.npos) rest.remove_prefix(at + 1);
-  return scheme.append(rest.substr(0, rest.find_first_of("?#")));
+  // The names of hf:// and of a pinned URL are not encoded, so a '#' belongs to one of them.
+  const bool has_plain_names =
+      strncasecmp(path.c_str(), "hf:", 3) == 0 || authority.starts_with('~');
+  return std::string(text.substr(0, host)) +=
+         rest.substr(0, rest.find_first_of(has_plain_names ? "?" : "?#"));
 }
 
 }  // namespace ckptest::detail

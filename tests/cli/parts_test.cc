@@ -83,12 +83,17 @@ TEST_F(InParts, KeepAWeightWithItsScales) {
 
 TEST_F(InParts, AreNamedAndNeverEmpty) {
   EXPECT_THAT(Run({"check", "source.gguf", "--part", "2/3"}).out, HasSubstr("part 2 of 3"));
+  const Finished run = Run({"check", "source.gguf", "--part", "2/3", "--json", "--junit", "r.xml"});
+  EXPECT_EQ(nlohmann::json::parse(run.out).at("part").at("number"), 2);
+  EXPECT_THAT(Contents("r.xml"), HasSubstr("source.gguf, part 2 of 3"));
   EXPECT_THAT(Run({"ls", "source.gguf", "--part", "3/3", "--no-fold"}).out,
               AllOf(HasSubstr("layers.2.a"), ::testing::Not(HasSubstr("layers.1."))));
   for (const char* part : {"0/3", "4/3", "2", "a/b", "1/", "1/7"}) {
     EXPECT_THAT(Refusal({"ls", "source.gguf", "--part", part}), HasSubstr("--part")) << part;
   }
   EXPECT_THAT(Refusal({"init", "source.gguf", "--part", "1/2"}), HasSubstr("Partition"));
+  EXPECT_THAT(Refusal({"lock", "source.gguf", "-o", "lock.json", "--part", "1/2"}),
+              HasSubstr("lock the whole"));
 }
 
 TEST_F(InParts, ShareTheChecksumsOfAFile) {

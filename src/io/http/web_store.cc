@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstddef>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -67,13 +68,33 @@ class GivenUrls {
     return address;
   }
 
+  // Once a query has opened one neighbour, it cannot excuse the refusal of another. Throws IoError
+  // at whichever of the two comes second.
+  void NoteNeighbour(const WebAddress& address, bool is_served) {
+    if (address.url.path == address.given.path) return;
+    const std::lock_guard lock(mutex_);
+    Neighbours& seen = neighbours_[address.given.text()];
+    (is_served ? seen.served : seen.refused) = address.pinned;
+    if (seen.served.empty() || seen.refused.empty()) return;
+    ThrowIoError(seen.refused,
+                 Cat("cannot be fetched: the server refuses it, but serves ",
+                     PathText(seen.served.filename()),
+                     " with the same query; it must answer 404 for a file that is not there"));
+  }
+
  private:
+  struct Neighbours {
+    std::filesystem::path served;
+    std::filesystem::path refused;
+  };
+
   std::string Root(std::size_t number) const {
     return Cat(urls_[number].scheme, "://~", number, '@', urls_[number].host);
   }
 
   std::mutex mutex_;
   std::vector<Url> urls_;
+  std::map<std::string, Neighbours> neighbours_;
 };
 
 WebAddress WebAddressOf(const std::filesystem::path& text) {
@@ -101,7 +122,7 @@ void RequireAbsence(const WebAddress& address, const HttpReply& refusal) {
   const bool is_denied = refusal.status == 400 || refusal.status == 401 || refusal.status == 403;
   if (is_denied && !address.given.query.empty() && address.url.path != address.given.path &&
       IsAboutTheContent(AskForHeaders(address.given, address.pinned))) {
-    return;
+    return GivenUrls::Shared().NoteNeighbour(address, false);
   }
   ThrowIoError(address.pinned, WebRefusalText(refusal));
 }
@@ -112,7 +133,10 @@ class Web final : public Store {
     const WebAddress address = WebAddressOf(file);
     HttpReply refusal;
     FilePtr opened = OpenHttpFile({address.pinned, address.url, "", WebRefusalText}, refusal);
-    if (opened) return opened;
+    if (opened) {
+      GivenUrls::Shared().NoteNeighbour(address, true);
+      return opened;
+    }
     RequireAbsence(address, refusal);
     ThrowArtifactError(file, "does not exist: " + FaultText(refusal));
   }
@@ -123,7 +147,10 @@ class Web final : public Store {
     if (address.url.path.ends_with('/')) return EntryKind::kFolder;
     const HttpReply reply = AskForHeaders(address.url, entry);
     if (reply.url.path == address.url.path + '/') return EntryKind::kFolder;
-    if (IsAboutTheContent(reply)) return EntryKind::kFile;
+    if (IsAboutTheContent(reply)) {
+      GivenUrls::Shared().NoteNeighbour(address, true);
+      return EntryKind::kFile;
+    }
     RequireAbsence(address, reply);
     return EntryKind::kAbsent;
   }

@@ -145,6 +145,31 @@ TEST_F(RemoteFaults, ALinkSignedForOneFileHasNoNeighboursWhileItWorks) {
   EXPECT_THAT([&] { detail::IsAbsent(neighbour); }, ThrowsWith<IoError>("may have expired"));
 }
 
+TEST_F(RemoteFaults, AQueryThatOpensOneNeighbourExcusesNoRefusal) {
+  dir_.Write("tokenizer.json", "{}");
+  hub_.TamperWithWeb([](const Question&, Answer& answer) {
+    if (answer.status == 404) answer = {403};
+  });
+  for (const auto& [first, second] :
+       {std::pair("config.json", "tokenizer.json"), std::pair("tokenizer.json", "config.json")}) {
+    const Path folder = detail::Pinned(on_web_ + "?first=" + first).parent_path();
+    detail::IsAbsent(folder / first);
+    const Path later = folder / second;
+    EXPECT_THAT([&] { detail::IsAbsent(later); }, ThrowsWith<IoError>("config.json", "refuses it"));
+  }
+}
+
+TEST_F(RemoteFaults, ThoseOfASubfolderOrASideFileAreNotOverlooked) {
+  dir_.Write("onnx/notes.txt", "");
+  dir_.Write("spiece.model", std::string(100, 'x'));
+  for (const std::string ending : {"/spiece.model", "/onnx"}) {
+    hub_.TamperWithHub([ending](const Question& question, Answer& answer) {
+      if (question.path.ends_with(ending)) answer = {503};
+    });
+    EXPECT_THAT([] { Checkpoint::Open("hf://me/files"); }, ThrowsWith<IoError>("503")) << ending;
+  }
+}
+
 TEST(RemoteWaits, AreThoseThatTheServerAsksFor) {
   const auto asked = [](int status, const char* name, const char* value) {
     const detail::HttpReply reply = {{}, status, {{name, value}}};

@@ -19,6 +19,10 @@ TEST(UrlText, HasNoQueryAndNoPassword) {
       {"https://me:p/w@host/a", "https://host/a"},
       {"http://[::1]/a@b", "http://[::1]/a@b"},
       {"hf://me/model@v1/a?token=1", "hf://me/model@v1/a"},
+      {"hf://me/model/a#b.gguf", "hf://me/model/a#b.gguf"},
+      {" https://me:pw@host/a?key=1", " https://host/a"},
+      {"root/http:/me:pw@host/a?key=1", "root/http:/host/a"},
+      {"http://", "http://"},
       {"local/what?.gguf", "local/what?.gguf"}};
   for (const auto& [given, shown] : cases) EXPECT_EQ(detail::WithoutSecrets(given), shown);
 }

@@ -34,7 +34,7 @@ TEST(RemoteFormats, EachGivesTheLocalBytes) {
     expect_same(file, Cat("hf://me/files/", file));
     expect_same(file, Cat(hub.web(), '/', file, "?key=a/b.json"));
   }
-  for (const char* folder : {"safetensors/sharded", "gguf/split/", "dcp/per_rank", "dcp/hf",
+  for (const char* folder : {"safetensors/sharded", "gguf/split/", "dcp/four_ranks", "dcp/hf",
                              "dcp/zstd", "onnx/external", "pipeline", "adapters/plain"}) {
     expect_same(folder, Cat("hf://me/files/", folder));
   }

@@ -4,6 +4,7 @@
 
 #include "ckptest/lock.h"
 #include "ckptest/matchers/lock.h"
+#include "diagnosis/sampler.h"
 #include "io/distant_file.h"
 #include "io/fetch_plan.h"
 #include "io/parallel.h"
@@ -55,6 +56,15 @@ TEST_F(RemoteTraffic, AViewFetchesWhatItShowsInFewRequests) {
       },
       2, 20);
   expect([](const Tensor& t) { return 2.0 * t.Slice(0, 100, 150).Cast(DType::kF32); }, 1, 50);
+}
+
+TEST_F(RemoteTraffic, ScatteredValuesShareRequests) {
+  dir_.Write("model.safetensors", ModelBytes(2, 1024));
+  const detail::Positions positions = detail::SpreadRuns({0, 1 << 20}, 64, 1);
+  detail::Sampler remote(Checkpoint::Open(on_hub_).at("t1"));
+  hub_.TakeTraffic();
+  EXPECT_EQ(remote.At(positions), detail::Sampler(Checkpoint::Open(local_).at("t1")).At(positions));
+  EXPECT_LE(hub_.TakeTraffic().of_web.size(), 2);
 }
 
 TEST_F(RemoteTraffic, SeveralThreadsReadAtOnce) {
