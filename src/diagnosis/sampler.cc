@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include "io/distant_file.h"
+#include "io/read_ahead.h"
 #include "tensor/data.h"
 
 namespace ckptest::detail {
@@ -18,7 +18,6 @@ constexpr std::int64_t kFarthestWindowStart = std::int64_t{28} << 20;
 
 // Reading across a gap this small is cheaper than another system call.
 constexpr std::int64_t kBridgedGapBytes = 8;
-constexpr int kRunsFetchedAtOnce = 64;  // Of a distant file.
 
 }  // namespace
 
@@ -92,32 +91,28 @@ std::vector<double> Sampler::At(std::span<const std::int64_t> positions) {
   const auto apart = [&](const Request& left, const Request& right) {
     return right.offset - left.offset > info_->block_bytes + kBridgedGapBytes;
   };
-  const auto last_of_run = [&](auto first) {
-    return std::min(std::adjacent_find(first, requests.end(), apart), requests.end() - 1);
-  };
-  auto foretold = sequential_ || !DistantFile::AnyWasOpened() ? requests.end() : requests.begin();
+  std::vector<std::span<const Request>> runs;
+  for (auto next = requests.begin(); next != requests.end(); next += std::ssize(runs.back())) {
+    const auto last = std::min(std::adjacent_find(next, requests.end(), apart), requests.end() - 1);
+    runs.emplace_back(next, last + 1);
+  }
+  const auto end_of = [&](std::size_t run) { return runs[run].back().offset + info_->block_bytes; };
+  ReadAhead ahead(sequential_ ? 0 : runs.size(), [&](std::size_t run, Forecast& forecast) {
+    storage_->Foretell(runs[run][0].offset, end_of(run) - runs[run][0].offset, forecast);
+  });
+
   std::vector<double> values(positions.size());
   std::array<double, kMaxBlockValues> block;
   std::int64_t decoded = -1;
-  for (auto next = requests.begin(); next != requests.end();) {
-    if (next == foretold) {
-      Forecast forecast;
-      for (int runs = 0; runs < kRunsFetchedAtOnce && foretold != requests.end(); ++runs) {
-        const std::int64_t begin = foretold->offset;
-        foretold = last_of_run(foretold) + 1;
-        storage_->Foretell(begin, foretold[-1].offset + info_->block_bytes - begin, forecast);
+  for (std::size_t run = 0; run < runs.size(); ++run) {
+    const std::int64_t begin = runs[run][0].offset;
+    const std::byte* bytes = nullptr;
+    ahead.Run(run, [&] { bytes = Fetch(begin, end_of(run)); });
+    for (const auto& [offset, index] : runs[run]) {
+      if (std::exchange(decoded, offset) != offset) {
+        Decode(info_->dtype, bytes + (offset - begin), std::span(block).first(info_->block_values));
       }
-      FetchIntoCache(forecast);
-    }
-    const auto last = last_of_run(next);
-    const std::int64_t begin = next->offset;
-    const std::byte* bytes = Fetch(begin, last->offset + info_->block_bytes);
-    for (; next <= last; ++next) {
-      if (std::exchange(decoded, next->offset) != next->offset) {
-        Decode(info_->dtype, bytes + (decoded - begin),
-               std::span(block).first(info_->block_values));
-      }
-      values[next->index] = block[positions[next->index] % info_->block_values];
+      values[index] = block[positions[index] % info_->block_values];
     }
   }
   return values;
