@@ -85,5 +85,6 @@ def write_transposed_experts(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
     for write in (write_llama, write_experts, write_transposed_experts):
         write(Path(sys.argv[1]))
