@@ -15,7 +15,10 @@ ROUNDS = 7
 def seconds_and_mib(command: list[str]) -> tuple[float, float]:
     start = time.perf_counter()
     done = subprocess.run(
-        ["time", "--format=%M", *command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True
+        ["time", "--format=%M", *command],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        check=True,
     )
     return time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024
 
