@@ -1,7 +1,7 @@
 """remote.py CKPTEST QUANT OWNER/NAME: times a check against the Hub, beside curl's download.
 
-QUANT is a local conversion of that repository, whose weights must be one model.safetensors. It needs
-curl and GNU time.
+QUANT is a local conversion of that repository, whose weights must be one model.safetensors. It
+needs curl and GNU time.
 """
 
 import argparse
