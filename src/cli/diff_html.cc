@@ -30,9 +30,7 @@ std::string NoteOf(const DiffRow& row) {
     return Cat(DifferenceText(tensor), row.advice.empty() ? "" : "; ", row.advice);
   }
   if (tensor.relation != Relation::kChanged || !(tensor.sums.max_abs > 0)) return "";
-  const ValuePair& worst = tensor.sums.worst;
-  return Cat("most at ", PositionText(tensor.actual.dtype, tensor.actual.shape, worst.position),
-             ": ", ValuesText(worst.actual, worst.reference));
+  return "most " + PlaceText(tensor.actual.dtype, tensor.actual.shape, tensor.sums.worst);
 }
 
 PageRow PageRowOf(const DiffRow& row) {

@@ -3,8 +3,9 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <span>
+#include <functional>
 #include <string>
+#include <vector>
 
 #include "text/findings.h"
 #include "text/text.h"
@@ -12,11 +13,13 @@
 namespace ckptest::detail {
 
 // A Line for each of the first `most`, and one that counts the rest.
-inline std::string FirstLines(std::span<const std::string> lines, std::size_t most, int depth = 1) {
+template <class Item, class Describe = std::identity>
+std::string FirstLines(const std::vector<Item>& items, std::size_t most, int depth = 1,
+                       const Describe& describe = {}) {
   std::string text;
-  for (const std::string& line : lines.first(std::min(lines.size(), most)))
-    text += Line(line, depth);
-  if (lines.size() > most) text += Line(Cat("and ", Count(lines.size() - most), " more"), depth);
+  for (std::size_t i = 0; i < std::min(items.size(), most); ++i)
+    text += Line(describe(items[i]), depth);
+  if (items.size() > most) text += Line(Cat("and ", Count(items.size() - most), " more"), depth);
   return text;
 }
 

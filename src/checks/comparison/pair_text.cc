@@ -13,17 +13,13 @@
 namespace ckptest::detail {
 namespace {
 
-std::string PlaceText(const ComparedTensor& tensor, const ValuePair& pair) {
-  return Cat("at ", PositionText(tensor.actual.dtype, tensor.actual.shape, pair.position), ": ",
-             ValuesText(pair.actual, pair.reference));
-}
-
 std::string SumsText(const ComparedTensor& tensor, const PairSums& sums, bool covers_all) {
   if (!sums.finite()) {
     const bool in_actual = sums.actual_nonfinite > 0;
     return Cat(
         Count(in_actual ? sums.actual_nonfinite : sums.reference_nonfinite, "non-finite value"),
-        in_actual ? "" : " in the reference", "; first ", PlaceText(tensor, sums.first_nonfinite));
+        in_actual ? "" : " in the reference", "; first ",
+        PlaceText(tensor.actual.dtype, tensor.actual.shape, sums.first_nonfinite));
   }
   if (sums.max_abs == 0) {
     return tensor.actual.dtype == tensor.reference.dtype
@@ -31,7 +27,7 @@ std::string SumsText(const ComparedTensor& tensor, const PairSums& sums, bool co
                : "equal values in another dtype";
   }
   return Cat(covers_all ? DistanceText(sums.distance(), tensor.tolerance) : "differs in part",
-             "; most ", PlaceText(tensor, sums.worst));
+             "; most ", PlaceText(tensor.actual.dtype, tensor.actual.shape, sums.worst));
 }
 
 std::string SpansText(const ComparedTensor& tensor) {
@@ -63,6 +59,11 @@ std::string ErrorText(const char* name, double error, const std::optional<double
 }
 
 }  // namespace
+
+std::string PlaceText(DType dtype, const Shape& shape, const ValuePair& pair) {
+  return Cat("at ", PositionText(dtype, shape, pair.position), ": ",
+             ValuesText(pair.actual, pair.reference));
+}
 
 std::string ValuesText(ExactValue actual, ExactValue reference) {
   return Cat(FigureBeside(actual, reference), " vs ", FigureBeside(reference, actual));

@@ -14,6 +14,9 @@ namespace ckptest::detail {
 // "0.412 vs 0.0193", with enough digits to tell them apart.
 std::string ValuesText(ExactValue actual, ExactValue reference);
 
+// "at [17,2040]: 0.412 vs 0.0193"
+std::string PlaceText(DType dtype, const Shape& shape, const ValuePair& pair);
+
 // "the shape is [2,4], not [4,2]"
 std::string ShapesText(const Side& actual, const Side& reference);
 

@@ -20,9 +20,7 @@ namespace ckptest::detail {
 namespace {
 
 std::optional<Settings> ModelSettingsOf(const Checkpoint& checkpoint) {
-  const auto& artifacts = DataOf(checkpoint).artifacts;
-  if (artifacts.empty() || IsGguf(checkpoint)) return std::nullopt;
-  const auto config = ReadSettingsIfThere(ModelFolderOf(*artifacts[0]) / "config.json");
+  const std::optional<Settings> config = ConfigBeside(checkpoint);
   return config ? std::optional(ModelSettingsIn(*config)) : std::nullopt;
 }
 

@@ -9,6 +9,7 @@
 #include "io/store.h"
 #include "tensor/data.h"
 #include "text/findings.h"
+#include "text/first_lines.h"
 #include "text/names.h"
 #include "text/text.h"
 
@@ -53,15 +54,6 @@ std::string WhatIntactLeftOut(const Artifact& artifact) {
   return "; stray shards cannot be looked for on a web server";
 }
 
-template <class Item, class Describe>
-std::string FirstIntactLines(const std::vector<Item>& items, const Describe& describe) {
-  std::string lines;
-  const std::size_t shown = std::min(items.size(), kMostIntactLines);
-  for (std::size_t i = 0; i < shown; ++i) lines += Line(describe(items[i]));
-  if (shown < items.size()) lines += Line(Cat("and ", Count(items.size() - shown), " more"));
-  return lines;
-}
-
 std::string WhatIntactFound(const ArtifactIntegrity& result) {
   const std::vector<std::string>& flaws = result.flaws;
   std::vector<std::string> counts;
@@ -71,8 +63,8 @@ std::string WhatIntactFound(const ArtifactIntegrity& result) {
                          result.wrong.size() == 1 ? " is wrong" : " are wrong"));
   }
   if (!flaws.empty()) counts.push_back(Cat("the files have ", Count(std::ssize(flaws), "flaw")));
-  return Join(counts, " and ") + FirstIntactLines(result.wrong, WrongChecksumText) +
-         FirstIntactLines(flaws, [](const std::string& flaw) { return flaw; });
+  return Join(counts, " and ") + FirstLines(result.wrong, kMostIntactLines, 1, WrongChecksumText) +
+         FirstLines(flaws, kMostIntactLines);
 }
 
 Verdict VerdictOnIntegrity(const std::vector<ArtifactIntegrity>& results) {

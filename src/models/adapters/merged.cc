@@ -209,7 +209,7 @@ class MergePlan {
   void RequireSavedModules() const {
     for (const std::string& name : base_.tensors().names()) {
       if (steps_.contains(name) || !name.ends_with(".weight") ||
-          !lora_.SavesWhole(name.substr(0, name.rfind('.')))) {
+          !lora_.SavesWhole(ModuleOfTensor(name))) {
         continue;
       }
       ThrowArtifactError(
@@ -273,7 +273,7 @@ class MergePlan {
   }
 
   bool IsTargeted(const std::string& module) const {
-    const std::string parent = module.substr(0, module.rfind('.'));
+    const std::string parent(ModuleOfTensor(module));
     return lora_.Targets(IsAttention(parent) ? parent : module) || lora_.Targets(module);
   }
 

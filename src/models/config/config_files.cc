@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "formats/diffusers/pipeline.h"
+#include "formats/gguf/gguf.h"
 #include "formats/json_text.h"
 #include "formats/limits.h"
 #include "io/store.h"
@@ -32,6 +33,12 @@ Settings ReadSettings(const std::filesystem::path& file) { return {ReadJsonFile(
 std::optional<Settings> ReadSettingsIfThere(const std::filesystem::path& file) {
   if (IsAbsent(file)) return std::nullopt;
   return ReadSettings(file);
+}
+
+std::optional<Settings> ConfigBeside(const Checkpoint& checkpoint) {
+  const auto& artifacts = DataOf(checkpoint).artifacts;
+  if (artifacts.empty() || artifacts[0]->format == kGgufFormat) return std::nullopt;
+  return ReadSettingsIfThere(ModelFolderOf(*artifacts[0]) / "config.json");
 }
 
 std::string ReadTextFile(const std::filesystem::path& file) {

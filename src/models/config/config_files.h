@@ -30,6 +30,9 @@ Settings ReadSettings(const std::filesystem::path& file);
 // The same, but an absent file gives nothing.
 std::optional<Settings> ReadSettingsIfThere(const std::filesystem::path& file);
 
+// The config.json in the ModelFolderOf its first artifact. A GGUF has its own keys instead.
+std::optional<Settings> ConfigBeside(const Checkpoint& checkpoint);
+
 // As UTF-8, and with each CRLF as LF, which is how Python reads it.
 std::string ReadTextFile(const std::filesystem::path& file);
 

@@ -118,6 +118,12 @@ const Decoding* DecodingOf(const Tensor& tensor) {
   return source != nullptr && tensor.dtype() == DType::kF32 ? &source->decoding() : nullptr;
 }
 
+const Decoding* DecodingOfTransposed(const Tensor& tensor) {
+  // The result belongs to the bytes, which `tensor` holds too.
+  return DataOf(tensor).layout && tensor.shape().size() >= 2 ? DecodingOf(tensor.Transposed())
+                                                             : nullptr;
+}
+
 Shape GridOf(Shape shape, Block block) {
   shape.end()[-2] = CeilDivide(shape.end()[-2], block.rows);
   shape.back() = CeilDivide(shape.back(), block.columns);

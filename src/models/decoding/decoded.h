@@ -52,6 +52,9 @@ Tensor Decoded(Decoding decoding);
 // values. It lasts as long as the tensor.
 const Decoding* DecodingOf(const Tensor& tensor);
 
+// The same for a view that is the transpose of such a tensor.
+const Decoding* DecodingOfTransposed(const Tensor& tensor);
+
 // `shape` with its last two axes counted in blocks.
 Shape GridOf(Shape shape, Block block);
 

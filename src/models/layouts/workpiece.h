@@ -30,7 +30,6 @@ class Workpiece {
 
   // The moves, and these two, are about the part in focus. That is the first unless this says so.
   void Focus(std::size_t part) { focus_ = part; }
-  std::size_t focus() const { return focus_; }
   Shape shape() const { return parts_.at(focus_).shape(); }
   std::int64_t rows() const;
 

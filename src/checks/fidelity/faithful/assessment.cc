@@ -7,7 +7,6 @@
 #include "checks/comparison/pair_text.h"
 #include "checks/fidelity/float_rounding.h"
 #include "dtypes/dtype_table.h"
-#include "dtypes/type_text.h"
 #include "measure/span.h"
 #include "measure/value_stats.h"
 #include "models/token_tables.h"
@@ -32,16 +31,11 @@ bool HasRowForEachToken(const Counterpart& pair) {
   return IsTokenTable(pair.name) || std::ranges::any_of(pair.other_names, IsTokenTable);
 }
 
-std::string ValuePairText(const Tensor& subject, const ValuePair& values) {
-  return Cat("at ", PositionText(subject.dtype(), subject.shape(), values.position), ": ",
-             ValuesText(values.actual, values.reference));
-}
-
 std::string NonFiniteText(const Tensor& subject, const PairSums& sums) {
   const bool is_ours = sums.actual_nonfinite > 0;
   return Cat(Count(is_ours ? sums.actual_nonfinite : sums.reference_nonfinite, "non-finite value"),
              is_ours ? "" : " in the source", "; first ",
-             ValuePairText(subject, sums.first_nonfinite));
+             PlaceText(subject.dtype(), subject.shape(), sums.first_nonfinite));
 }
 
 std::string DeviationText(const Deviation& deviation) {
@@ -75,11 +69,11 @@ Assessment OfPlain(const Counterpart& pair, const FloatRounding& done) {
   const std::string row = HasRowForEachToken(pair) && pair.subject.shape().size() == 2
                               ? Cat(", first in row ", first / pair.subject.shape()[1])
                               : "";
-  result.offence =
-      sums.nonfinite_differ
-          ? NonFiniteText(pair.subject, sums)
-          : Cat(is_float ? "is not the source rounded to its type" : "differs", row, ": relerr ",
-                Figure(distance.relerr), "; most ", ValuePairText(pair.subject, sums.worst));
+  result.offence = sums.nonfinite_differ
+                       ? NonFiniteText(pair.subject, sums)
+                       : Cat(is_float ? "is not the source rounded to its type" : "differs", row,
+                             ": relerr ", Figure(distance.relerr), "; most ",
+                             PlaceText(pair.subject.dtype(), pair.subject.shape(), sums.worst));
   return result;
 }
 
@@ -116,7 +110,7 @@ Assessment OfQuantised(const Tensor& subject, const NoiseTally& done) {
         static_cast<double>(sums.max_abs) / (plan.noise.of_peak * sums.reference_max_abs);
   }
   const PartFailures& experts = done.experts();
-  const std::string most = "; most " + ValuePairText(subject, sums.worst);
+  const std::string most = "; most " + PlaceText(subject.dtype(), subject.shape(), sums.worst);
   // The fewer parts are to blame, the more it tells to name them.
   if (!sums.finite()) {
     result.offence = NonFiniteText(subject, sums);

@@ -70,8 +70,8 @@ std::string HalfOfFoldText(const Counterpart& pair, double slack) {
     Counterpart trial = pair;
     trial.source = Multiplied(pair.source, measured.factors, along);
     const Assessment assessment = Assess(trial, {slack});
-    const double before = Assess(pair, {slack}).deviation.relerr;
-    if (!assessment.holds() || before < 1.5 * assessment.deviation.relerr) continue;
+    if (!assessment.holds()) continue;
+    if (Assess(pair, {slack}).deviation.relerr < 1.5 * assessment.deviation.relerr) continue;
     return Cat("likely cause: each ", along == Along::kRows ? "row" : "column",
                " is scaled by a factor of its own, as by AWQ or SmoothQuant, but no other tensor "
                "makes up for it; undone, relerr is ",

@@ -267,9 +267,7 @@ std::string_view LayerOfName(std::string_view name) {
 FoldRules FoldRulesOf(const Checkpoint& subject, const Checkpoint& source) {
   FoldRules rules;
   for (const Checkpoint* side : {&subject, &source}) {
-    const auto& artifacts = DataOf(*side).artifacts;
-    if (artifacts.empty() || IsGguf(*side)) continue;
-    const auto config = ReadSettingsIfThere(ModelFolderOf(*artifacts[0]) / "config.json");
+    const std::optional<Settings> config = ConfigBeside(*side);
     if (!config) continue;
     const ModelDescription model = DescribeConfig(*config);
     rules.head_size = model.Size("head_size");

@@ -5,18 +5,18 @@
 #include <charconv>
 #include <cmath>
 #include <optional>
-#include <sstream>
 #include <string>
 #include <string_view>
 
 #include "checks/fidelity/faithful/peaks.h"
 #include "checks/fidelity/float_rounding.h"
 #include "dtypes/dtype_table.h"
+#include "formats/onnx/onnx.h"
 #include "measure/value_stats.h"
 #include "models/decoding/decoded.h"
-#include "models/layouts/onnx_names.h"
 #include "tensor/data.h"
 #include "text/text.h"
+#include "text/word_list.h"
 
 namespace ckptest::detail {
 namespace {
@@ -66,12 +66,6 @@ constexpr EncodingRow kEncodingRows[] = {
 };
 // clang-format on
 
-const Decoding* DecodingOfTransposed(const Tensor& tensor) {
-  // The result belongs to the bytes, which `tensor` holds too.
-  return DataOf(tensor).layout && tensor.shape().size() >= 2 ? DecodingOf(tensor.Transposed())
-                                                             : nullptr;
-}
-
 // Where the groups are unknown or span rows, the largest value of the whole tensor stands in.
 void FindGroups(const Tensor& subject, Noise& noise) {
   noise.group = Noise::kWholeTensor;
@@ -100,8 +94,7 @@ void FindGroups(const Tensor& subject, Noise& noise) {
 
 // ONNX Runtime may use only half of the codes, so that its products cannot overflow.
 bool UsesSevenBits(const Tensor& subject) {
-  const std::optional<Origin>& origin = DataOf(subject).origin;
-  if (!origin || !origin->artifact || origin->artifact->format != kOnnxFormat) return false;
+  if (!IsFromOnnx(subject)) return false;
   const Decoding* decoding = DecodingOf(subject);
   if (decoding == nullptr) decoding = DecodingOfTransposed(subject);
   if (decoding == nullptr) return false;
@@ -154,12 +147,12 @@ Noise NoiseOfEncoding(std::string_view encoding, const Counterpart& pair) {
 
 // A view that joins parts of several encodings names them all, and gets the loosest bound.
 Noise NoiseOf(const Counterpart& pair) {
-  std::istringstream encodings(pair.subject.encoding());
+  const std::string encodings = pair.subject.encoding();
   std::optional<Noise> loosest;
   const auto size = [](const Noise& noise) {
     return std::hypot(2.5 * noise.of_peak, noise.of_value);
   };
-  for (std::string part; std::getline(encodings, part, '+');) {
+  for (const std::string_view part : WordsOf(encodings, '+')) {
     const Noise noise = NoiseOfEncoding(part, pair);
     if (!loosest || size(noise) > size(*loosest)) loosest = noise;
   }

@@ -13,7 +13,6 @@
 #include "checks/fidelity/rounding/rule.h"
 #include "checks/fidelity/rounding/tally.h"
 #include "checks/fidelity/wording.h"
-#include "dtypes/type_text.h"
 #include "models/decoding/decoded.h"
 #include "tensor/data.h"
 #include "text/errors.h"
@@ -25,8 +24,7 @@ namespace {
 
 // gpt-oss's experts and many of ONNX's weights are the transposes of what was quantised.
 Counterpart AsQuantised(Counterpart pair) {
-  if (DataOf(pair.subject).layout && pair.subject.shape().size() >= 2 &&
-      DecodingOf(pair.subject.Transposed()) != nullptr) {
+  if (DecodingOfTransposed(pair.subject) != nullptr) {
     pair.subject = pair.subject.Transposed();
     pair.source = pair.source.Transposed();
   }
@@ -84,9 +82,8 @@ class RoundingInspection final : public Inspection {
       if (holds) return;
       const ValuePair& first = done.first_offender().value();
       Fail(pair, 0,
-           Cat("is no cast of the source: relerr ", Figure(done.sums().distance().relerr), "; at ",
-               PositionText(pair.subject.dtype(), pair.subject.shape(), first.position), ": ",
-               ValuesText(first.actual, first.reference)));
+           Cat("is no cast of the source: relerr ", Figure(done.sums().distance().relerr), "; ",
+               PlaceText(pair.subject.dtype(), pair.subject.shape(), first)));
     });
   }
 
