@@ -1,6 +1,7 @@
 // What is timed. The files are those of make_files.py, make_torch_files.py, schemes.py and
 // conversions.py.
 #include <ckptest/matchers.h>
+#include <ckptest/trace.h>
 
 #include "harness.h"
 
@@ -51,6 +52,10 @@ bool AdamWStep(const Inputs& in) {
   const Checkpoint update =
       ReferenceUpdate(AdamW{.lr = 1e-3, .weight_decay = 0.01}, before, Open(in[1]));
   return Value(Open(in[2]), UpdateMatchesReference(before, update, {.relerr = 1e-3}));
+}
+
+bool LogitsAgree(const Inputs& in) {
+  return Value(Open(in[0]).at("logits"), LogitsNear(Open(in[1]).at("logits"), {.kl = 0.01}));
 }
 
 bool ScanEveryScale(const Inputs& in) {
@@ -124,6 +129,8 @@ std::vector<Job> AllJobs() {
        {"before_bf16.safetensors", "before.safetensors"},
        [](const Inputs& in) { return Value(Open(in[0]), CastEqualTo(Open(in[1]))); }},
       {"adamw", {"before.safetensors", "grads.safetensors", "after.safetensors"}, AdamWStep},
+      {"logits", {"b_logits.safetensors", "a_logits.safetensors"}, LogitsAgree},
+      {"logits_bf16", {"b_logits_bf16.safetensors", "a_logits_bf16.safetensors"}, LogitsAgree},
       {"stable_rank",
        {"square.safetensors"},
        [](const Inputs& in) { return StableRank(Open(in[0]).at("w")) > 1; }},

@@ -121,6 +121,13 @@ def make_optimizer(folder: Path) -> None:
     save(folder / "square.safetensors", {"w": (4096, 4096)}, before)
 
 
+def make_logits(folder: Path) -> None:
+    for stem, values in base_and_tuned().items():
+        for suffix, dtype in (("", torch.float32), ("_bf16", torch.bfloat16)):
+            path = folder / f"{stem}_logits{suffix}.safetensors"
+            save(path, {"logits": (2048, 151936)}, (150 * values).to(dtype))
+
+
 def make_shards(folder: Path) -> None:
     for stem, values in base_and_tuned().items():
         shards, pool = folder / f"{stem}_shards", values.bfloat16()
@@ -139,6 +146,7 @@ SETS: dict[str, Callable[[Path], None]] = {
     "many": lambda folder: save_pair(
         folder, "_many", {f"l.{i}.w": (80, 128) for i in range(10**5)}
     ),
+    "logits": make_logits,
     "shards": make_shards,
     "one": lambda folder: save_pair(folder, "_one", {"w": (2**19 + 1, 4096)}),
     "20gb": lambda folder: save(

@@ -96,6 +96,18 @@ def torch_adamw() -> Work:
     return work
 
 
+def torch_logits(suffix: str) -> Work:
+    from safetensors.torch import load_file
+
+    def work() -> object:
+        a, r = (load_file(f"{stem}_logits{suffix}.safetensors")["logits"] for stem in "ba")
+        q, p = a.float().log_softmax(-1), r.float().log_softmax(-1)
+        kl = (p.exp() * (p - q)).sum(-1)
+        return kl.mean(), kl.max(), (a.argmax(-1) == r.argmax(-1)).float().mean()
+
+    return work
+
+
 def torch_stable_rank() -> Work:
     import torch
     from safetensors.torch import load_file
@@ -133,6 +145,7 @@ PEERS: list[tuple[Callable[[], Work], str, int]] = [
         for scheme in ("fp8", "nvfp4", "nf4", "mlx", "gptq", "gptq_shuffled", "awq")
     ),
     (torch_adamw, "adamw", 1),
+    *((functools.partial(torch_logits, end), f"logits{end}", 2) for end in ("", "_bf16")),
     (torch_stable_rank, "stable_rank", 1),
     (openssl_sha256, "lock_of", 2),
     (openssl_sha256, "matches_lock", 2),

@@ -46,7 +46,8 @@ function(ckptest_compile_pages target)
   target_link_libraries(${target} PRIVATE ${arg_LIBRARIES})
 endfunction()
 
-set(headers ckptest/ckptest.h ckptest/eigen.h ckptest/evidence.h ckptest/json.h)
+set(headers ckptest/ckptest.h ckptest/eigen.h ckptest/evidence.h ckptest/json.h
+  ckptest/schema.h ckptest/trace.h ckptest/training.h)
 file(GLOB pages CONFIGURE_DEPENDS *.md ${PROJECT_SOURCE_DIR}/README.md)
 list(FILTER pages EXCLUDE REGEX "/torch\\.md$")
 ckptest_compile_pages(docs_code HEADERS ${headers} LIBRARIES ckptest::ckptest PAGES ${pages})

@@ -54,6 +54,8 @@ class Checkpoint {
   explicit Checkpoint(std::map<std::string, Tensor> tensors);
 
   std::vector<std::string> names() const;  // Sorted bytewise.
+  // The same names in the order of writing, which views keep. A map's are sorted bytewise.
+  std::vector<std::string> stored_names() const;
   bool contains(std::string_view name) const;
   Tensor at(std::string_view name) const;  // Throws UsageError, with the nearest names.
 
@@ -63,12 +65,15 @@ class Checkpoint {
   Checkpoint Under(std::string_view prefix) const;  // Selects, then strips the prefix.
   Checkpoint Select(std::string_view glob) const;
   Checkpoint Select(std::initializer_list<std::string_view> globs) const;
+  Checkpoint Select(const std::vector<std::string>& globs) const;
   Checkpoint Except(std::string_view glob) const;
   Checkpoint Except(std::initializer_list<std::string_view> globs) const;
+  Checkpoint Except(const std::vector<std::string>& globs) const;
   Checkpoint StripPrefixes(
       std::vector<std::string> prefixes) const;  // The first that fits, if any.
   Checkpoint Renamed(std::function<std::string(const std::string&)> rename) const;
   Checkpoint SharedWith(const Checkpoint& other) const;  // The tensors whose names `other` has too.
+  Checkpoint NotIn(const Checkpoint& other) const;       // Those that SharedWith leaves out.
   Checkpoint With(std::string name, Tensor tensor) const;  // Adds or replaces.
 
   // Views on values. Callbacks run later, and on several threads at once.
@@ -92,6 +97,13 @@ Checkpoint operator-(const Checkpoint& left, const Checkpoint& right);
 Checkpoint operator-(const Checkpoint& checkpoint);
 Checkpoint operator*(double factor, const Checkpoint& checkpoint);
 Checkpoint operator*(const Checkpoint& checkpoint, double factor);
+
+// Writes the tensors in the order of stored_names(), in constant memory, and replaces the file
+// atomically. Quantised blocks become F32. Throws UsageError for a file that the checkpoint comes
+// from, and for what safetensors cannot hold: C32, C128, or a name that is not UTF-8.
+//
+//   WriteSafetensors(Dequantized(quantised).Cast(DType::kBF16), "plain.safetensors");
+void WriteSafetensors(const Checkpoint& checkpoint, const Path& path);
 
 // Prints the path, the format and the size, and reads nothing.
 std::ostream& operator<<(std::ostream& out, const Checkpoint& checkpoint);

@@ -38,6 +38,12 @@ template <class T = nlohmann::json>
 [[nodiscard]] ::testing::Matcher<const nlohmann::json&> JsonAt(
     std::string pointer, std::type_identity_t<::testing::Matcher<const T&>> matcher = ::testing::_);
 
+// Matches the same document. A failure lists the pointers that differ, each with both values.
+// Numbers are equal if their values are, so 7 equals 7.0, and NaN equals NaN.
+//
+//   EXPECT_THAT(Metadata(resumed), JsonEq(Metadata(uninterrupted)));
+[[nodiscard]] ::testing::Matcher<const nlohmann::json&> JsonEq(nlohmann::json reference);
+
 namespace detail {
 
 void PrintJsonBriefly(const nlohmann::json& value, std::ostream* out);

@@ -45,8 +45,10 @@ class Lock {
   Lock Under(std::string_view prefix) const;
   Lock Select(std::string_view glob) const;
   Lock Select(std::initializer_list<std::string_view> globs) const;
+  Lock Select(const std::vector<std::string>& globs) const;
   Lock Except(std::string_view glob) const;
   Lock Except(std::initializer_list<std::string_view> globs) const;
+  Lock Except(const std::vector<std::string>& globs) const;
   Lock StripPrefixes(std::vector<std::string> prefixes) const;
   Lock Renamed(std::function<std::string(const std::string&)> rename) const;
   Lock SharedWith(const Checkpoint& other) const;

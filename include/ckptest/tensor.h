@@ -66,6 +66,7 @@ class Tensor {
 
   // Decodes the values from position `first` on, in row-major order, until `out` is full.
   void Read(std::int64_t first, std::span<double> out) const;
+  void Read(std::int64_t first, std::span<float> out) const;  // Rounded to nearest even.
 
   // Rearranging views keep the dtype, unless they cut through quantised blocks: then it is F32.
   Tensor Transposed() const;           // Swaps the last two axes.

@@ -179,6 +179,8 @@ void DefineDiff(CLI::App& app, DiffOptions& options) {
   AddBound(app, "--max-abs", options.tolerance.max_abs, "Allow each value to be off by up to X");
   AddOver(app, options.tolerance.over,
           "Hold each row, matrix or tensor to the bounds, or all as one");
+  app.add_flag("--in-order", options.in_order,
+               "Take them as activations, and find the first that diverges");
   AddPath(app, "--report", options.report, "Write every tensor's figures as TSV");
   AddPath(app, "--html", options.html, "Write a page with a heat map and a sortable table");
 }

@@ -11,6 +11,7 @@
 #include "checks/comparison/failure_text.h"
 #include "checks/comparison/pair_text.h"
 #include "checks/fidelity/settings.h"
+#include "checks/trace/check.h"
 #include "cli/contents.h"
 #include "cli/diff_html.h"
 #include "cli/diff_text.h"
@@ -39,15 +40,16 @@ bool HasBound(const Tolerance& tolerance) {
 }
 
 ComparisonInspection CompareOnce(const Checkpoint& reference, const Checkpoint& actual,
-                                 const Tolerance& tolerance) {
+                                 const DiffOptions& options) {
   const auto bytes_shared = [](const Checkpoint& side, const Checkpoint& other) {
     return BytesOfOnePass(KeepIf(side, [&](auto& entry) { return other.contains(entry.name); }));
   };
   const Progress progress("comparing",
                           bytes_shared(actual, reference) + bytes_shared(reference, actual));
-  const bool is_near = HasBound(tolerance);
+  const bool is_near = HasBound(options.tolerance);
+  const ToleranceFor tolerance_for = is_near ? ForEveryTensor(options.tolerance) : ToleranceFor();
   ComparisonInspection inspection(actual, is_near ? Demand::kNear : Demand::kIdentical, reference,
-                                  is_near ? ForEveryTensor(tolerance) : ToleranceFor(),
+                                  options.in_order ? ForActivations(tolerance_for) : tolerance_for,
                                   Figures::kAll);
   Judge(inspection, actual);
   return inspection;
@@ -57,10 +59,10 @@ std::vector<DiffRow> RowsWorstFirst(const JudgedComparison& judged) {
   std::vector<DiffRow> rows;
   for (std::size_t i = 0; i < judged.tensors.size(); ++i) {
     const ComparedTensor& tensor = judged.tensors[i];
-    rows.push_back({tensor, judged.fails[i], tensor.comparable() ? judged.SeverityOf(tensor) : 0});
+    rows.push_back({&tensor, judged.fails[i], tensor.comparable() ? judged.SeverityOf(tensor) : 0});
   }
   std::ranges::stable_sort(rows, std::greater(), [](const DiffRow& row) {
-    return std::tuple(row.fails, row.tensor.relation, row.severity);
+    return std::tuple(row.fails, row.tensor->relation, row.severity);
   });
   return rows;
 }
@@ -69,7 +71,7 @@ std::vector<std::size_t> ChooseWorst(const std::vector<DiffRow>& rows) {
   std::vector<std::size_t> misshapen;
   std::vector<std::size_t> differing;
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    const ComparedTensor& tensor = rows[i].tensor;
+    const ComparedTensor& tensor = *rows[i].tensor;
     if (tensor.relation == Relation::kShapeMismatch) misshapen.push_back(i);
     if (tensor.comparable() && (rows[i].fails || tensor.relation != Relation::kIdentical)) {
       differing.push_back(i);
@@ -89,9 +91,9 @@ void ExplainWorst(const JudgedComparison& judged, Diff& diff) {
   for (const std::size_t index : diff.worst) {
     DiffRow& row = diff.rows[index];
     if (!row.fails) continue;
-    if (row.tensor.relation >= Relation::kChanged && !row.tensor.is_packed)
-      row.cause = CauseText(SuspectOf(judged, row.tensor));
-    if (!advised) row.advice = ToleranceAdvice(row.tensor, Voice::kCommand);
+    if (row.tensor->relation >= Relation::kChanged && !row.tensor->is_packed)
+      row.cause = CauseText(SuspectOf(judged, *row.tensor));
+    if (!advised) row.advice = ToleranceAdvice(*row.tensor, Voice::kCommand);
     advised = advised || !row.advice.empty();
   }
 }
@@ -108,21 +110,26 @@ std::vector<std::string> SettingNotes(const Checkpoint& reference, const Checkpo
   return notes;
 }
 
-Diff MakeDiff(const Checkpoint& reference, const Checkpoint& actual, const Tolerance& tolerance) {
-  const ComparisonInspection inspection = CompareOnce(reference, actual, tolerance);
-  const std::shared_ptr<const JudgedComparison>& judged = inspection.judged();
-  Diff diff = {reference, actual};
+Diff MakeDiff(const Checkpoint& reference, const Checkpoint& actual, const DiffOptions& options) {
+  const Tolerance& tolerance = options.tolerance;
+  const ComparisonInspection inspection = CompareOnce(reference, actual, options);
+  const auto judged = options.in_order ? WithoutMasks(inspection.judged()) : inspection.judged();
+  Diff diff = {reference, actual, judged};
   diff.outcome = judged->failing == 0 ? Outcome::kHolds : Outcome::kViolated;
   diff.has_bounds = HasBound(tolerance);
   diff.verdict = judged->Headline();
   diff.demand =
       HasBound(tolerance) ? ToleranceText(tolerance) : "with no bound, only identical ones pass";
   diff.extras = inspection.ExtrasText();
-  diff.names = judged->Names();
   if (judged->failing > 0) diff.advice = OneSidedSchemeLine(actual, reference, Voice::kCommand);
   diff.rows = RowsWorstFirst(*judged);
-  diff.worst = ChooseWorst(diff.rows);
   diff.pooled = PooledSums(judged->tensors).distance();
+  if (options.in_order) {
+    diff.verdict = diff.divergence.emplace(*judged).Headline();
+    diff.divergence_lines = diff.divergence->Lines(Voice::kCommand);
+    return diff;
+  }
+  diff.worst = ChooseWorst(diff.rows);
   ExplainWorst(*judged, diff);
   return diff;
 }
@@ -131,7 +138,7 @@ Diff MakeDiff(const Checkpoint& reference, const Checkpoint& actual, const Toler
 
 std::int64_t Diff::Count(Relation relation) const {
   return std::count_if(rows.begin(), rows.end(),
-                       [&](const DiffRow& row) { return row.tensor.relation == relation; });
+                       [&](const DiffRow& row) { return row.tensor->relation == relation; });
 }
 
 std::string_view RelationWord(Relation relation) {
@@ -159,12 +166,13 @@ Reply RunDiff(const Settings& settings, const DiffOptions& options) {
   const Inputs whole = OpenWhole({options.reference, options.actual}, settings.limits);
   const std::vector<Checkpoint> inputs = Selected(whole, settings.selection).checkpoints;
   RequireSafeOutputs({{"--report", options.report}, {"--html", options.html}}, FilesOf(inputs));
-  Diff diff;
-  try {
-    diff = MakeDiff(inputs[0], inputs[1], options.tolerance);
-  } catch (const UsageError& error) {
-    throw UsageError(MessageOf(error, Voice::kCommand) + FlagAdvice(whole, settings.selection));
-  }
+  Diff diff = [&] {
+    try {
+      return MakeDiff(inputs[0], inputs[1], options);
+    } catch (const UsageError& error) {
+      throw UsageError(MessageOf(error, Voice::kCommand) + FlagAdvice(whole, settings.selection));
+    }
+  }();
   if (diff.Count(Relation::kMissing) > 0) diff.advice += FlagAdvice(whole, settings.selection);
   diff.settings = SettingNotes(whole.checkpoints[0], whole.checkpoints[1]);
   if (options.report) WriteAtomically(*options.report, DiffTsv(diff));

@@ -9,24 +9,24 @@
 #include <string_view>
 #include <vector>
 
+#include "checks/trace/divergence.h"
 #include "ckptest/checkpoint.h"
 #include "ckptest/tolerance.h"
 #include "cli/command.h"
 #include "measure/comparison.h"
-#include "text/name_fixes.h"
-
 namespace ckptest::detail::cli {
 
 struct DiffOptions {
   Path reference;
   Path actual;
   Tolerance tolerance;  // With no bound, only identical tensors pass.
+  bool in_order = false;
   std::optional<Path> report;
   std::optional<Path> html;
 };
 
 struct DiffRow {
-  ComparedTensor tensor;
+  const ComparedTensor* tensor;
   bool fails = false;
   double severity = 0;      // With bounds, its error over its bound.
   std::string cause = {};   // "likely cause: ...", for those of the worst that fail and have one.
@@ -34,9 +34,9 @@ struct DiffRow {
 
   // Whether the figures of the whole tensor leave it unclear why it fails.
   bool NeedsMoreThanFigures() const {
-    return fails && tensor.comparable() &&
-           (tensor.is_packed || tensor.spans.count > 0 || !tensor.sums.finite() ||
-            tensor.sums.max_abs == 0);
+    return fails && tensor->comparable() &&
+           (tensor->is_packed || tensor->spans.count > 0 || !tensor->sums.finite() ||
+            tensor->sums.max_abs == 0);
   }
 };
 
@@ -44,17 +44,19 @@ struct DiffRow {
 struct Diff {
   Checkpoint reference;
   Checkpoint actual;
+  std::shared_ptr<const JudgedComparison> judged;  // The rows point into it.
   Outcome outcome = Outcome::kHolds;
   bool has_bounds = false;
-  std::string verdict = {};                // "3 of 8 tensors fail"
-  std::string demand = {};                 // "each tensor: relerr <= 0.1"
-  std::string advice = {};                 // Lines with the flags that would pair more tensors.
-  std::string extras = {};                 // Those that were left out, to follow the verdict.
-  std::vector<std::string> settings = {};  // A line for each that differs. They fail nothing.
-  PairedNames names = {};
-  std::vector<DiffRow> rows = {};       // Every name of either side, worst first.
-  std::vector<std::size_t> worst = {};  // The rows that the terminal shows.
-  Distance pooled = {};                 // All comparable tensors, taken as one vector.
+  std::string verdict = {};                   // "3 of 8 tensors fail"
+  std::string demand = {};                    // "each tensor: relerr <= 0.1"
+  std::string advice = {};                    // Lines with the flags that would pair more tensors.
+  std::string extras = {};                    // Those that were left out, to follow the verdict.
+  std::vector<std::string> settings = {};     // A line for each that differs. They fail nothing.
+  std::optional<Divergence> divergence = {};  // With --in-order,
+  std::string divergence_lines = {};          // and what it says, which takes a read.
+  std::vector<DiffRow> rows = {};             // Every name of either side, worst first.
+  std::vector<std::size_t> worst = {};        // The rows that the terminal shows.
+  Distance pooled = {};                       // All comparable tensors, taken as one vector.
 
   std::int64_t Count(Relation relation) const;
   bool HasOverallError() const { return pooled.relerr > 0 && std::isfinite(pooled.relerr); }

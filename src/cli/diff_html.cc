@@ -25,7 +25,7 @@ std::string RelationCountsHtml(const Diff& diff) {
 }
 
 std::string NoteOf(const DiffRow& row) {
-  const ComparedTensor& tensor = row.tensor;
+  const ComparedTensor& tensor = *row.tensor;
   if (row.NeedsMoreThanFigures()) {
     return Cat(DifferenceText(tensor), row.advice.empty() ? "" : "; ", row.advice);
   }
@@ -34,7 +34,7 @@ std::string NoteOf(const DiffRow& row) {
 }
 
 PageRow PageRowOf(const DiffRow& row) {
-  const ComparedTensor& tensor = row.tensor;
+  const ComparedTensor& tensor = *row.tensor;
   PageRow shown = {.name = tensor.name,
                    .result = std::string(RelationWord(tensor.relation)),
                    .fails = row.fails,
@@ -61,6 +61,9 @@ std::string DiffHtml(const Diff& diff) {
   if (diff.HasOverallError()) {
     section.facts.emplace_back("Overall", Markup(DistanceText(diff.pooled)));
   }
+  if (diff.divergence)
+    section.facts.emplace_back("In order",
+                               Cat("<pre>", MarkupLines(diff.divergence_lines), "</pre>"));
   section.has_bounds = diff.has_bounds;
   section.columns = {"relerr", "cos", "max_abs"};
   for (const DiffRow& row : diff.rows) section.rows.push_back(PageRowOf(row));

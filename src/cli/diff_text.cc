@@ -41,7 +41,7 @@ std::string OneSidedNamesText(const Diff& diff) {
     return diff.advice.empty() ? "" : diff.advice + '\n';
   }
   return Cat('\n', Paint(Ink::kBold, "On one side only"),
-             ListMissingAndUnexpected(diff.names, Voice::kCommand, 0), diff.advice, '\n');
+             ListMissingAndUnexpected(diff.judged->Names(), Voice::kCommand, 0), diff.advice, '\n');
 }
 
 std::string SettingNotesText(const Diff& diff) {
@@ -52,7 +52,7 @@ std::string SettingNotesText(const Diff& diff) {
 }
 
 void AddDiffRow(const DiffRow& row, bool mark_failures, Table& table) {
-  const ComparedTensor& tensor = row.tensor;
+  const ComparedTensor& tensor = *row.tensor;
   const Distance distance = tensor.sums.distance();
   const auto figure = [&](std::string text) {
     return tensor.comparable() && !tensor.is_packed ? Table::Cell{std::move(text)}
@@ -72,6 +72,8 @@ void AddDiffRow(const DiffRow& row, bool mark_failures, Table& table) {
 }
 
 std::string WorstTensorsText(const Diff& diff) {
+  if (diff.divergence)
+    return Cat('\n', Paint(Ink::kBold, "In the reference's order"), diff.divergence_lines, '\n');
   if (diff.worst.empty()) return "";
   constexpr auto kRight = Table::Align::kRight;
   Table table({{}, {"relerr", kRight}, {"cos", kRight}, {"max_abs", kRight}, {"type"}, {"name"}});

@@ -66,9 +66,15 @@ std::tuple<Relation, double, std::string_view> TsvOrder(const ComparedTensor& te
 
 std::string DiffTsv(const Diff& diff) {
   std::vector<const ComparedTensor*> tensors;
-  for (const DiffRow& row : diff.rows) tensors.push_back(&row.tensor);
+  for (const DiffRow& row : diff.rows) tensors.push_back(row.tensor);
   std::sort(tensors.begin(), tensors.end(),
             [](const auto* a, const auto* b) { return TsvOrder(*a) < TsvOrder(*b); });
+  if (diff.divergence) {
+    std::erase_if(tensors,
+                  [](const auto* tensor) { return tensor->relation <= Relation::kShapeMismatch; });
+    tensors.insert(tensors.begin(), diff.divergence->steps().begin(),
+                   diff.divergence->steps().end());
+  }
   std::string text =
       "classification\trelerr_percent\tcosine\tmax_abs\tbase_dtype\ttarget_dtype\tshape\tkey\n";
   for (const ComparedTensor* tensor : tensors) text += TsvLine(*tensor);

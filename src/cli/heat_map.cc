@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "cli/markup.h"
-#include "cli/natural_order.h"
+#include "text/natural_order.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {

@@ -29,6 +29,7 @@ Examples:
   ckptest diff base/ tuned/ --report diff.tsv --html diff.html
   ckptest diff model/ model.Q4_K_M.gguf --hf-layout --relerr 0.1 --cos 0.995
   ckptest diff model/ model-GPTQ/ --dequantize --relerr 0.2
+  ckptest diff golden.pt port.safetensors --in-order --relerr 1e-4
   ckptest diff model/ step-1000.pt --strip-prefix module. --except 'optimizer.*')";
 
 inline constexpr char kScalesHelp[] = R"(The exit code is 1 if a scale is not finite.

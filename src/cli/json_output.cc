@@ -95,7 +95,7 @@ Json DistanceJson(const Distance& distance) {
 }
 
 Json DiffRowJson(const DiffRow& row) {
-  const ComparedTensor& tensor = row.tensor;
+  const ComparedTensor& tensor = *row.tensor;
   Json json = {{"name", ValidUtf8(tensor.name)},
                {"relation", RelationWord(tensor.relation)},
                {"passes", !row.fails}};
@@ -106,6 +106,18 @@ Json DiffRowJson(const DiffRow& row) {
   if (!row.cause.empty()) json["cause"] = row.cause;
   if (!row.advice.empty()) json["advice"] = row.advice;
   return json;
+}
+
+Json DivergenceJson(const Divergence& divergence) {
+  const auto name_of = [](const ComparedTensor* tensor) {
+    return tensor ? Json(ValidUtf8(tensor->name)) : Json();
+  };
+  Json order = Json::array();
+  for (const ComparedTensor* step : divergence.steps()) order.push_back(name_of(step));
+  return {{"first_bad", name_of(divergence.first_bad())},
+          {"last_good", divergence.first_bad() ? name_of(divergence.last_good()) : Json()},
+          {"largest_jump", name_of(divergence.largest_jump())},
+          {"order", std::move(order)}};
 }
 
 Json ChecksJson(const std::vector<CheckResult>& results) {
@@ -211,16 +223,18 @@ std::string DiffJson(const Diff& diff) {
   bool any_comparable = false;
   for (const DiffRow& row : diff.rows) {
     tensors.push_back(DiffRowJson(row));
-    any_comparable |= row.tensor.comparable();
+    any_comparable |= row.tensor->comparable();
   }
-  return JsonText({{"outcome", OutcomeKey(diff.outcome)},
-                   {"message", diff.verdict + diff.extras},
-                   {"reference", CheckpointJson(diff.reference)},
-                   {"actual", CheckpointJson(diff.actual)},
-                   {"counts", std::move(counts)},
-                   {"overall", any_comparable ? DistanceJson(diff.pooled) : Json()},
-                   {"settings", diff.settings},
-                   {"tensors", std::move(tensors)}});
+  Json json = {{"outcome", OutcomeKey(diff.outcome)},
+               {"message", diff.verdict + diff.extras},
+               {"reference", CheckpointJson(diff.reference)},
+               {"actual", CheckpointJson(diff.actual)},
+               {"counts", std::move(counts)},
+               {"overall", any_comparable ? DistanceJson(diff.pooled) : Json()},
+               {"settings", diff.settings}};
+  if (diff.divergence) json["in_order"] = DivergenceJson(*diff.divergence);
+  json["tensors"] = std::move(tensors);
+  return JsonText(json);
 }
 
 std::string ScalesJson(Outcome outcome, const std::vector<ScaleSurvey>& surveys) {

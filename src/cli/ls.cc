@@ -11,12 +11,12 @@
 #include "cli/inputs.h"
 #include "cli/json_output.h"
 #include "cli/metadata_text.h"
-#include "cli/natural_order.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
 #include "dtypes/type_text.h"
 #include "text/errors.h"
 #include "text/names.h"
+#include "text/natural_order.h"
 #include "text/text.h"
 
 namespace ckptest::detail::cli {

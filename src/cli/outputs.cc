@@ -76,9 +76,7 @@ std::string ObjectionTo(const Path& path, const std::vector<Path>& inputs) {
 std::vector<Path> FilesOf(const std::vector<Checkpoint>& checkpoints) {
   std::vector<Path> paths;
   for (const Checkpoint& checkpoint : checkpoints) {
-    paths.push_back(ArtifactOf(checkpoint).path);
-    for (const FilePtr& file : ArtifactOf(checkpoint).files) paths.push_back(file->path());
-    for (const FilePtr& file : ArtifactOf(checkpoint).side_files) paths.push_back(file->path());
+    std::ranges::move(ArtifactOf(checkpoint).Paths(), std::back_inserter(paths));
     paths.push_back(ModelFolderOf(ArtifactOf(checkpoint)));
   }
   return paths;

@@ -46,8 +46,7 @@ std::vector<std::string> NamesOfAll(const Inputs& inputs) {
 
 Inputs ByGlobs(Inputs inputs, const Selection& selection) {
   if (selection.select.empty() && selection.except.empty()) return inputs;
-  const GlobFilter filter = {{selection.select.begin(), selection.select.end()},
-                             {selection.except.begin(), selection.except.end()}};
+  const GlobFilter filter = {GlobsOf(selection.select), GlobsOf(selection.except)};
   // A glob that matches on one side only is no mistake: it shows what is missing.
   if (!filter.select.empty()) RequireEachGlobMatches(NamesOfAll(inputs), filter.select);
   return Narrowed(std::move(inputs), [&](const std::string& name) { return filter.Keeps(name); });

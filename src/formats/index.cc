@@ -44,7 +44,9 @@ Checkpoint MakeCheckpoint(Index index) {
     if (!entries.empty() && entries.back().name == stored.name) {
       RefuseDuplicateName(DataOf(entries.back().tensor).origin.value(), origin);
     }
-    entries.push_back({std::move(stored.name), MakeTensor(std::move(stored.data))});
+    entries.push_back({.name = std::move(stored.name),
+                       .tensor = MakeTensor(std::move(stored.data)),
+                       .turn = {static_cast<std::int32_t>(position)}});
   }
   return MakeCheckpoint(CheckpointData{std::move(entries), {artifact}});
 }

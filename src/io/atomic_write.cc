@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -30,15 +31,27 @@ class DeferredSignals {
   DeferredSignals() {
     sigset_t deferred;
     sigemptyset(&deferred);
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ})
-      sigaddset(&deferred, signal);
+    for (const int signal : kDeferred) sigaddset(&deferred, signal);
     pthread_sigmask(SIG_BLOCK, &deferred, &previous_);
   }
   DeferredSignals(const DeferredSignals&) = delete;
   DeferredSignals& operator=(const DeferredSignals&) = delete;
   ~DeferredSignals() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
 
+  // Whether one is waiting that will end the process, so that a long write should give up.
+  bool AreFatal() const {
+    sigset_t pending;
+    sigpending(&pending);
+    return std::ranges::any_of(kDeferred, [&](int signal) {
+      struct sigaction action = {};
+      return sigismember(&pending, signal) == 1 && sigismember(&previous_, signal) == 0 &&
+             sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_DFL;
+    });
+  }
+
  private:
+  static constexpr int kDeferred[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ};
+
   sigset_t previous_;
 };
 
@@ -62,15 +75,11 @@ class DraftFile {
     unlink(path_.c_str());
   }
 
-  void Fill(std::string_view content) {
+  void Fill(const std::function<void(const WriteAt&)>& fill) {
     if (struct stat old = {}; stat(target_.c_str(), &old) == 0) {
       fchmod(descriptor_, old.st_mode & 0777);  // Some file systems have no permissions to keep.
     }
-    while (!content.empty()) {
-      const ssize_t written = write(descriptor_, content.data(), content.size());
-      Require(written >= 0 || errno == EINTR);
-      if (written > 0) content.remove_prefix(static_cast<std::size_t>(written));
-    }
+    fill([this](std::int64_t offset, std::string_view bytes) { Write(offset, bytes); });
     Require(fsync(descriptor_) == 0 || errno == EINVAL);
     Require(close(std::exchange(descriptor_, -1)) == 0);
   }
@@ -94,6 +103,17 @@ class DraftFile {
  private:
   void Require(bool succeeded) const {
     if (!succeeded) ThrowCannotWrite(shown_, errno);
+  }
+
+  void Write(std::int64_t offset, std::string_view bytes) const {
+    if (deferred_.AreFatal()) ThrowCannotWrite(shown_, EINTR);
+    while (!bytes.empty()) {
+      const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
+      Require(written >= 0 || errno == EINTR);
+      if (written < 0) continue;
+      bytes.remove_prefix(static_cast<std::size_t>(written));
+      offset += written;
+    }
   }
 
   // The file is in place by now, so a folder that cannot be synced is no reason to fail.
@@ -135,9 +155,14 @@ void RequireLocalOutput(const std::filesystem::path& path) {
 }
 
 void WriteAtomically(const std::filesystem::path& path, std::string_view content) {
+  WriteAtomically(path, [&](const WriteAt& write) { write(0, content); });
+}
+
+void WriteAtomically(const std::filesystem::path& path,
+                     const std::function<void(const WriteAt&)>& fill) {
   RequireLocalOutput(path);
   DraftFile draft(FileToReplace(path), path);
-  draft.Fill(content);
+  draft.Fill(fill);
   draft.Publish();
 }
 
@@ -145,7 +170,7 @@ bool CreateAtomically(const std::filesystem::path& path, std::string_view conten
   RequireLocalOutput(path);
   if (struct stat existing = {}; lstat(path.c_str(), &existing) == 0) return false;
   DraftFile draft(path, path);
-  draft.Fill(content);
+  draft.Fill([&](const WriteAt& write) { write(0, content); });
   return draft.PublishIfAbsent();
 }
 

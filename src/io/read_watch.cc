@@ -30,6 +30,15 @@ void ReadWatch::Add(const FilePtr& file) {
   EntryOf(file).kept = file;
 }
 
+std::vector<FilePtr> ReadWatch::files() {
+  const std::lock_guard lock(mutex_);
+  std::vector<FilePtr> alive;
+  for (const Watched& watched : files_) {
+    if (FilePtr file = watched.file.lock()) alive.push_back(std::move(file));
+  }
+  return alive;
+}
+
 void ReadWatch::Finish() {
   for (const Watched& watched : files_) {
     const FilePtr file = watched.file.lock();

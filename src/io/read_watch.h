@@ -40,6 +40,7 @@ class ReadWatch {
 
   std::uint64_t id() const { return id_; }  // Never 0, and never used twice.
   void Add(const FilePtr& file);
+  std::vector<FilePtr> files();  // Those that were read so far, and are still open.
 
   // Throws IoError if a file has changed. Otherwise the enclosing watch will ask again at its own
   // end, but only those that are still alive: a callback may read a scratch file and delete it.

@@ -9,17 +9,17 @@
 namespace ckptest::detail {
 namespace {
 
+// With a bound of 0 every ratio would be infinite, and the offenders could not be ranked.
+double ErrorOverBound(double error, double bound) { return error / std::max(bound, 1e-100); }
+
+}  // namespace
+
 void RequireErrorBound(const char* name, const std::optional<double>& bound) {
   if (bound && !(*bound >= 0 && std::isfinite(*bound))) {
     throw UsageError(
         Cat("the bound on ", name, " must be finite and not negative, and it is ", Exact(*bound)));
   }
 }
-
-// With a bound of 0 every ratio would be infinite, and the offenders could not be ranked.
-double ErrorOverBound(double error, double bound) { return error / std::max(bound, 1e-100); }
-
-}  // namespace
 
 void Validate(const Tolerance& tolerance) {
   if (!tolerance.relerr && !tolerance.cos && !tolerance.max_abs) {

@@ -17,6 +17,9 @@ namespace ckptest::detail {
 // Throws UsageError for a tolerance with no bound, or with one that nothing can meet or break.
 void Validate(const Tolerance& tolerance);
 
+// Throws UsageError if it is given, and is negative or not finite.
+void RequireErrorBound(const char* name, const std::optional<double>& bound);
+
 // Validates `tolerance` now, and gives it for every tensor.
 ToleranceFor ForEveryTensor(const Tolerance& tolerance);
 

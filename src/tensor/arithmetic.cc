@@ -19,7 +19,8 @@ Tensor PlusMultiple(const Tensor& left, double factor, const Tensor& right) {
 }
 
 Checkpoint PlusMultiple(const Checkpoint& left, double factor, const Checkpoint& right) {
-  return detail::ZipEach(factor < 0 ? "operator-" : "operator+", {left, right},
+  return detail::ZipEach(factor < 0 ? "operator-" : "operator+",
+                         {{"the left side", left}, {"the right side", right}},
                          [factor](const std::string&, const std::vector<Tensor>& both) {
                            return PlusMultiple(both[0], factor, both[1]);
                          });

@@ -26,7 +26,8 @@ Checkpoint Picked(const Checkpoint& checkpoint, detail::Picks picks) {
   data.entries.reserve(picks.size());
   for (detail::Pick& pick : picks) {
     const CheckpointEntry& entry = source.entries[pick.index];
-    data.entries.push_back({std::move(pick.name), entry.tensor, entry.make, entry.make_calls});
+    data.entries.push_back(
+        {std::move(pick.name), entry.tensor, entry.make, entry.make_calls, entry.turn});
   }
   return detail::MakeCheckpoint(std::move(data));
 }
@@ -57,6 +58,14 @@ std::vector<std::string> Checkpoint::names() const {
   return names;
 }
 
+std::vector<std::string> Checkpoint::stored_names() const {
+  const CheckpointData& data = DataOf(*this);
+  std::vector<std::string> names;
+  for (const std::size_t index : detail::StoredOrder(data))
+    names.push_back(data.entries[index].name);
+  return names;
+}
+
 bool Checkpoint::contains(std::string_view name) const {
   return DataOf(*this).Find(name) != nullptr;
 }
@@ -80,10 +89,18 @@ Checkpoint Checkpoint::Select(std::initializer_list<std::string_view> globs) con
   return Picked(*this, detail::PickMatching(names(), globs));
 }
 
+Checkpoint Checkpoint::Select(const std::vector<std::string>& globs) const {
+  return Picked(*this, detail::PickMatching(names(), detail::GlobsOf(globs)));
+}
+
 Checkpoint Checkpoint::Except(std::string_view glob) const { return Except({glob}); }
 
 Checkpoint Checkpoint::Except(std::initializer_list<std::string_view> globs) const {
   return Picked(*this, detail::PickExcept(names(), globs));
+}
+
+Checkpoint Checkpoint::Except(const std::vector<std::string>& globs) const {
+  return Picked(*this, detail::PickExcept(names(), detail::GlobsOf(globs)));
 }
 
 Checkpoint Checkpoint::StripPrefixes(std::vector<std::string> prefixes) const {
@@ -98,14 +115,23 @@ Checkpoint Checkpoint::SharedWith(const Checkpoint& other) const {
   return Picked(*this, detail::PickShared(names(), other.names()));
 }
 
+Checkpoint Checkpoint::NotIn(const Checkpoint& other) const {
+  return Picked(*this, detail::PickUnshared(names(), other.names()));
+}
+
 Checkpoint Checkpoint::With(std::string name, Tensor tensor) const {
   CheckpointData data = DataOf(*this);
   AddArtifactOf(name, tensor, data);
   auto place =
       std::partition_point(data.entries.begin(), data.entries.end(),
                            [&](const CheckpointEntry& entry) { return entry.name < name; });
-  if (place == data.entries.end() || place->name != name) place = data.entries.emplace(place);
-  *place = {std::move(name), std::move(tensor)};
+  if (place == data.entries.end() || place->name != name) {
+    std::int32_t last = 0;
+    for (const CheckpointEntry& entry : data.entries) last = std::max(last, entry.turn.number);
+    place = data.entries.emplace(place);
+    place->turn.number = last + 1;
+  }
+  *place = place->As(std::move(name), std::move(tensor));
   return detail::MakeCheckpoint(std::move(data));
 }
 
@@ -143,7 +169,7 @@ Checkpoint Checkpoint::MapTensors(
       throw UsageError(
           Cat("the MapTensors callback gave no value for ", detail::Quoted(entry.name)));
     };
-    data.entries.push_back({entry.name, {}, make, entry.make_calls + 1});
+    data.entries.push_back(entry.As(entry.name, make, entry.make_calls + 1));
   }
   return detail::MakeCheckpoint(std::move(data));
 }

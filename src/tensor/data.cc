@@ -1,6 +1,7 @@
 #include "tensor/data.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "text/text.h"
@@ -20,6 +21,22 @@ Tensor CheckpointEntry::Resolve() const {
   TensorData data = DataOf(make());
   data.made_on_demand = true;
   return MakeTensor(std::move(data));
+}
+
+CheckpointEntry CheckpointEntry::As(std::string new_name, Tensor values) const {
+  return {std::move(new_name), std::move(values), {}, 0, turn};
+}
+
+CheckpointEntry CheckpointEntry::As(std::string new_name, std::function<Tensor()> maker,
+                                    int calls) const {
+  return {std::move(new_name), {}, std::move(maker), calls, turn};
+}
+
+std::vector<std::size_t> StoredOrder(const CheckpointData& data) {
+  std::vector<std::size_t> order(data.entries.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return data.entries[i].turn.number; });
+  return order;
 }
 
 const CheckpointEntry* CheckpointData::Find(std::string_view name) const {
@@ -57,6 +74,16 @@ Checkpoint MakeCheckpoint(CheckpointData data) {
   Checkpoint checkpoint;
   Access::Pointer(checkpoint) = std::make_shared<const CheckpointData>(std::move(data));
   return checkpoint;
+}
+
+Checkpoint CheckpointInTurn(std::vector<std::pair<std::string, Tensor>> tensors, bool is_recorded) {
+  CheckpointData data;
+  for (std::int32_t turn = 0; auto& [name, tensor] : tensors) {
+    data.entries.push_back(
+        {.name = std::move(name), .tensor = std::move(tensor), .turn = {turn++, is_recorded}});
+  }
+  std::ranges::sort(data.entries, {}, &CheckpointEntry::name);
+  return MakeCheckpoint(std::move(data));
 }
 
 TensorData DeriveFrom(const Tensor& source, DType dtype, Shape shape) {

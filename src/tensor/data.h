@@ -20,6 +20,20 @@ namespace ckptest::detail {
 // The unsupported tensors that PyTorch itself refuses to copy into a plain one.
 enum class NotDense : std::uint8_t { kSparse, kMeta, kQuantised };
 
+// What a computed tensor would be after some likely mistake, for a failure to try.
+struct Variant {
+  std::string mistake;  // "the step count is one too high"
+  Tensor values;
+};
+
+// What the maker of a reference update knows that its values do not show.
+struct UpdateNotes {
+  std::function<std::vector<Variant>()> variants = {};
+  double lr = 0;                            // What multiplies the decay.
+  std::optional<double> linear_decay = {};  // The weight decay, if the update is linear in it.
+  std::string_view caveat = {};             // Why a sound step may differ.
+};
+
 struct TensorData {
   DType dtype = DType::kUnknown;
   Shape shape = {};
@@ -35,8 +49,15 @@ struct TensorData {
   std::optional<Checkpoint> with_companions = {};
   // The quantised tensor that a rearranging view had to decode. Its scales are still to be checked.
   std::optional<Tensor> decoded_from = {};
+  std::shared_ptr<const UpdateNotes> update_notes = {};
   // By a MapTensors callback, so it may hold memory in proportion to its size.
   bool made_on_demand = false;
+};
+
+// Where a tensor comes in the order of writing.
+struct Turn {
+  std::int32_t number = 0;   // Ties go by name.
+  bool is_recorded = false;  // By a Trace, so this is also the order of computing.
 };
 
 struct CheckpointEntry {
@@ -44,6 +65,11 @@ struct CheckpointEntry {
   Tensor tensor;                      // Unless it is made on demand,
   std::function<Tensor()> make = {};  // by a MapTensors callback.
   int make_calls = 0;                 // How many callbacks and views one Resolve runs.
+  Turn turn = {};
+
+  // What a view makes of it. Both keep its turn.
+  CheckpointEntry As(std::string new_name, Tensor values) const;
+  CheckpointEntry As(std::string new_name, std::function<Tensor()> maker, int calls = 0) const;
 
   Tensor Resolve() const;
 };
@@ -56,6 +82,9 @@ struct CheckpointData {
   const CheckpointEntry* Find(std::string_view name) const;
   void AddArtifact(const std::shared_ptr<const Artifact>& artifact);  // Unless null, or there.
 };
+
+// The entries' indices, by their turns.
+std::vector<std::size_t> StoredOrder(const CheckpointData& data);
 
 bool HoldsValue(const Tensor& tensor);
 bool HoldsValue(const Checkpoint& checkpoint);
@@ -70,6 +99,9 @@ std::weak_ptr<const void> IdentityOf(const Checkpoint& checkpoint);
 
 Tensor MakeTensor(TensorData data);
 Checkpoint MakeCheckpoint(CheckpointData data);
+
+// Its stored_names() are in this order. The names are distinct.
+Checkpoint CheckpointInTurn(std::vector<std::pair<std::string, Tensor>> tensors, bool is_recorded);
 
 // The start of a view of `source`: its origin without the offset, and no bytes yet.
 TensorData DeriveFrom(const Tensor& source, DType dtype, Shape shape);
@@ -86,10 +118,15 @@ void RequireTensors(const Checkpoint& checkpoint, std::string_view what);
 using TensorView = std::function<Tensor(const std::string& name, const Tensor&)>;
 Checkpoint ViewEach(const Checkpoint& checkpoint, const TensorView& view);
 
+struct NamedOperand {
+  std::string role;  // For messages: "grads".
+  Checkpoint checkpoint;
+};
+
 // The same over several checkpoints. Throws UsageError, which starts with `what` and lists the
 // offenders, unless they all have the same names and shapes.
 using TensorsView = std::function<Tensor(const std::string& name, const std::vector<Tensor>&)>;
-Checkpoint ZipEach(std::string_view what, const std::vector<Checkpoint>& operands,
+Checkpoint ZipEach(std::string_view what, const std::vector<NamedOperand>& operands,
                    const TensorsView& view);
 
 }  // namespace ckptest::detail

@@ -48,7 +48,7 @@ Tensor Tensor::InMemory() const {
 Checkpoint Checkpoint::InMemory() const {
   detail::CheckpointData data = {{}, detail::DataOf(*this).artifacts};
   for (const detail::CheckpointEntry& entry : detail::DataOf(*this).entries) {
-    data.entries.push_back({entry.name, entry.Resolve().InMemory()});
+    data.entries.push_back(entry.As(entry.name, entry.Resolve().InMemory()));
   }
   return detail::MakeCheckpoint(std::move(data));
 }

@@ -149,4 +149,13 @@ Picks PickShared(SortedNames names, SortedNames others) {
   return picks;
 }
 
+Picks PickUnshared(SortedNames names, SortedNames others) {
+  Picks picks = PickIf(names, [&](const std::string& name) {
+    return !std::binary_search(others.begin(), others.end(), name);
+  });
+  if (!picks.empty()) return picks;
+  throw UsageError(Cat("NotIn leaves none of ", Count(std::ssize(names), "tensor"),
+                       ": the other checkpoint has every name"));
+}
+
 }  // namespace ckptest::detail

@@ -37,6 +37,11 @@ Picks PickExcept(SortedNames names, std::span<const std::string_view> globs);
 Picks PickStripped(SortedNames names, std::span<const std::string> prefixes);
 Picks PickRenamed(SortedNames names, const std::function<std::string(const std::string&)>& rename);
 Picks PickShared(SortedNames names, SortedNames others);
+Picks PickUnshared(SortedNames names, SortedNames others);
+
+inline std::vector<std::string_view> GlobsOf(const std::vector<std::string>& globs) {
+  return {globs.begin(), globs.end()};
+}
 
 // '*' is any text and '?' any one character.
 bool GlobMatches(std::string_view glob, std::string_view name);

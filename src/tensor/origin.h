@@ -55,6 +55,9 @@ struct Artifact {
   // The IoError of a folder that could not be searched for stray shards, so `flaws` may lack some.
   std::exception_ptr failed_listing;
 
+  // Its own path, and those of its files and side files.
+  std::vector<std::filesystem::path> Paths() const;
+
   // Throws IoError unless this is all that there is to know, and no file has changed since.
   void RequireCurrent() const;
 };

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "dtypes/dtype_table.h"
+#include "dtypes/floats.h"
 #include "dtypes/type_text.h"
 #include "io/float_environment.h"
 #include "io/read_watch.h"
@@ -36,6 +37,14 @@ Tensor OverBytes(DType dtype, Shape shape, detail::Bytes bytes) {
                          detail::Count(bytes->size() / unit)));
   }
   return detail::MakeTensor({.dtype = dtype, .shape = std::move(shape), .bytes = std::move(bytes)});
+}
+
+void RequireReadableRange(const Tensor& tensor, std::int64_t first, std::int64_t count) {
+  detail::RequireReadable(tensor);
+  if (first >= 0 && first <= tensor.size() && count <= tensor.size() - first) return;
+  throw UsageError(Cat("cannot read ", detail::Count(count, "value"), " from position ", first,
+                       " of ", detail::TypeText(tensor.dtype(), tensor.shape()), ", which has ",
+                       detail::Count(tensor.size())));
 }
 
 // Where this thread's last Read stopped, if starting there afresh would be costly: a loop of small
@@ -86,12 +95,8 @@ double Tensor::item() const {
 }
 
 void Tensor::Read(std::int64_t first, std::span<double> out) const {
+  RequireReadableRange(*this, first, std::ssize(out));
   const detail::ReadPattern pattern = detail::BytesOf(*this)->pattern();
-  if (first < 0 || first > size() || std::ssize(out) > size() - first) {
-    throw UsageError(Cat("cannot read ", detail::Count(std::ssize(out), "value"), " from position ",
-                         first, " of ", detail::TypeText(dtype(), shape()), ", which has ",
-                         detail::Count(size())));
-  }
   const detail::DefaultFloatEnvironment environment;
   if (!pattern.sequential && pattern.task_bytes == 0) {
     return detail::WatchingReads([&] { detail::ValueReader(*this).Read(first, out); });
@@ -104,6 +109,19 @@ void Tensor::Read(std::int64_t first, std::span<double> out) const {
   detail::WatchingReads([&] { read->reader.Read(first, out); });
   read->next = first + std::ssize(out);
   if (read->next < size()) paused_read = std::move(read);
+}
+
+void Tensor::Read(std::int64_t first, std::span<float> out) const {
+  RequireReadableRange(*this, first, std::ssize(out));
+  const detail::DefaultFloatEnvironment environment;
+  std::vector<double> values;
+  detail::WatchingReads([&] {
+    for (std::int64_t at = 0; at < std::ssize(out); at += std::ssize(values)) {
+      values.resize(std::min(detail::kValuesPerRead, std::ssize(out) - at));
+      Read(first + at, values);
+      detail::EncodeFloats(DType::kF32, values, std::as_writable_bytes(out.subspan(at)).data());
+    }
+  });
 }
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {

@@ -118,16 +118,16 @@ class ModuleTensors {
   const detail::ModuleSchema& schema() const { return schema_; }
 
   Checkpoint Snapshot() const {
-    std::map<std::string, Tensor> copies;
+    std::vector<std::pair<std::string, Tensor>> copies;
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
       const std::string& name = schema_.slots[i].name;
       try {
-        copies.emplace(name, FromTorch(tensors_[i]));
+        copies.emplace_back(name, FromTorch(tensors_[i]));
       } catch (const UsageError& error) {
         throw UsageError(Cat("the module's ", detail::NameText(name), ": ", error.what()));
       }
     }
-    return Checkpoint(std::move(copies));
+    return detail::CheckpointInTurn(std::move(copies), /*is_recorded=*/false);
   }
 
   std::int64_t CountParameters() const {

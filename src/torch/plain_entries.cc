@@ -1,7 +1,7 @@
 #include "torch/plain_entries.h"
 
+#include "checks/schema/renames.h"
 #include "tensor/data.h"
-#include "torch/renames.h"
 
 namespace ckptest::detail {
 

@@ -28,33 +28,6 @@ constexpr double kWrongValues = 1;
 // "norm." for "norm.weight".
 std::string OwningModule(const std::string& name) { return name.substr(0, name.rfind('.') + 1); }
 
-Shape Squeezed(Shape shape) {
-  std::erase(shape, 1);
-  return shape;
-}
-
-std::optional<std::string> ShapeMisfit(const Shape& stored, const Shape& wanted) {
-  if (stored == wanted || (wanted.empty() && stored == Shape{1})) return std::nullopt;
-  const std::string text = Cat("is ", ShapeText(stored), ", the module's is ", ShapeText(wanted));
-  Shape swapped = stored;
-  if (swapped.size() >= 2) std::swap(swapped.end()[-1], swapped.end()[-2]);
-  if (swapped == wanted) return text + ": it looks transposed; use Transposed()";
-  if (ElementCount(stored) != ElementCount(wanted)) return text;
-  if (Squeezed(stored) == Squeezed(wanted))
-    return text + ": only axes of size 1 differ; use Reshaped()";
-  return text + ": as many values, laid out otherwise";
-}
-
-// Python refuses these three kinds of tensor. Any other that we cannot read may well load there, so
-// it cannot be judged.
-std::optional<std::string> NotDenseMisfit(const Tensor& tensor) {
-  const std::optional<NotDense> kind = DataOf(tensor).not_dense;
-  if (!kind) return std::nullopt;
-  if (kind == NotDense::kSparse) return "is sparse; save t.to_dense()";
-  if (kind == NotDense::kMeta) return "is on the meta device, so it was saved without values";
-  return "is one of PyTorch's quantised tensors; save t.dequantize()";
-}
-
 Tensor InMemoryOrder(const Tensor& tensor, const Slot& slot) {
   const Tensor shaped = tensor.Reshaped(slot.shape);
   if (std::ranges::is_sorted(slot.memory_order)) return shaped;
@@ -125,9 +98,9 @@ class Rehearsal final : public Inspection {
       throw UsageError(Cat("the module's ", NameText(slot.name),
                            " is unsupported: it is sparse, quantised or of an unknown dtype"));
     }
-    if (auto misfit = NotDenseMisfit(tensor)) return misfit;
-    RequireReadable(tensor);  // If it is not, even its shape may be unknown.
-    if (auto misfit = ShapeMisfit(tensor.shape(), slot.shape)) return misfit;
+    // Python takes a vector of one value for a scalar.
+    const Shape wanted = slot.shape.empty() && tensor.shape() == Shape{1} ? Shape{1} : slot.shape;
+    if (auto misfit = FormMisfit(tensor, wanted, result_.target)) return misfit;
     if (options_.exact_dtypes && tensor.dtype() != slot.dtype) {
       return Cat("is ", Name(tensor.dtype()), ", the module's is ", Name(slot.dtype),
                  " (exact_dtypes is set)");
@@ -213,7 +186,7 @@ class Rehearsal final : public Inspection {
   std::map<std::string, std::size_t> wanted_;  // The slots that are not ignored.
   std::set<std::string> versioned_modules_;
   PlainEntries plain_;
-  StrictLoad result_;
+  StrictLoad result_ = {{"module"}};
 };
 
 }  // namespace

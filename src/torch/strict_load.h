@@ -6,11 +6,10 @@
 #include <vector>
 
 #include "checks/check.h"
+#include "checks/schema/misfits.h"
 #include "ckptest/checkpoint.h"
 #include "ckptest/torch.h"
-#include "text/findings.h"
 #include "torch/module_schema.h"
-#include "torch/renames.h"
 
 namespace ckptest::detail {
 
@@ -20,19 +19,9 @@ struct AbsentTie {
   std::string present;
 };
 
-struct StrictLoad {
-  std::vector<NamedShape> missing;
-  std::vector<NamedShape> unexpected;
-  std::vector<std::string> unexpected_plain;  // Entries that are not tensors.
-  std::vector<AbsentTie> absent_ties;
-  std::vector<Finding> misfits;  // Names on both sides that do not load.
-
-  std::vector<NamedShape> shared;   // With the module's shapes.
-  std::vector<std::size_t> loaded;  // The slots that the checkpoint fills, by index.
-
-  bool succeeds() const {
-    return missing.empty() && unexpected.empty() && unexpected_plain.empty() && misfits.empty();
-  }
+struct StrictLoad : Fit {
+  std::vector<AbsentTie> absent_ties = {};
+  std::vector<std::size_t> loaded = {};  // The slots that the checkpoint fills, by index.
 };
 
 // Reads every tensor that has a slot of its shape, in constant memory. Throws UsageError if there

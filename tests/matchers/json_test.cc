@@ -168,5 +168,32 @@ TEST(PrintingJson, KeepsALargeValueToAFewLines) {
   EXPECT_THAT(text, AllOf(HasSubstr("\"token\", ... 149,9"), HasSubstr(R"("version": 3)")));
 }
 
+TEST(JsonEq, ListsEachPointerThatDiffers) {
+  const auto saved =
+      nlohmann::json::parse(R"({"groups": [{"lr": 0.03, "a/b": true}], "step": 7, "gone": null})");
+  const auto resumed =
+      nlohmann::json::parse(R"({"groups": [{"lr": 0.25, "a/b": 1}, 2], "step": 7.0})");
+  EXPECT_THAT(saved, JsonEq(saved));
+  EXPECT_EQ(Rejection(resumed, JsonEq(saved)), R"(which differs in 4 places
+    /gone is missing; the reference has null
+    /groups/0/a~1b is 1, not true
+    /groups/0/lr is 0.25, not 0.03
+    /groups/1 is 2, and the reference has nothing there)");
+}
+
+TEST(JsonEq, ComparesNumbersExactlyAndStaysOnAScreen) {
+  using nlohmann::json;
+  using ::testing::HasSubstr;
+  EXPECT_THAT(json(NAN), JsonEq(json(NAN)));
+  EXPECT_THAT(Rejection(json(-1), JsonEq(json(UINT64_MAX))), HasSubstr("the document is -1"));
+  EXPECT_THAT(json(0x1p53), ::testing::Not(JsonEq(json((std::int64_t{1} << 53) + 1))));
+  EXPECT_THAT(json::array(), ::testing::Not(JsonEq(json::object())));
+  const std::string start(5000, 'x');
+  EXPECT_THAT(Rejection(json(start + "new"), JsonEq(json(start + "old"))),
+              HasSubstr("xnew\", not \"x"));
+  EXPECT_THAT(Rejection(json(std::vector(999, 1)), JsonEq(json(std::vector(999, 2)))),
+              ::testing::EndsWith("and 979 more"));
+}
+
 }  // namespace
 }  // namespace ckptest::test

@@ -1,6 +1,7 @@
 #include <atomic>
 
 #include "ckptest/compare.h"
+#include "ckptest/lock.h"
 #include "ckptest/summary.h"
 #include "support/testing.h"
 #include "tensor/name_views.h"
@@ -71,7 +72,7 @@ TEST(Arithmetic, IsInDoubleAndListsWhatDiffers) {
   EXPECT_NEAR(result.at("step").item(), 7, 1e-3);
   EXPECT_THAT([&] { model - model.Except("step"); }, ThrowsWith<UsageError>("missing: step"));
   EXPECT_THAT([&] { model + model.With("step", Tensor({1}, {7})); },
-              ThrowsWith<UsageError>("step  I32[] and F64[1]"));
+              ThrowsWith<UsageError>("step  I32[] in the left side, and F64[1]"));
 }
 
 TEST(MapTensors, IsLazyAndHoldsOneResultAtATime) {
@@ -90,6 +91,31 @@ TEST(MapTensors, IsLazyAndHoldsOneResultAtATime) {
   EXPECT_EQ(most_alive, 1);
   EXPECT_EQ(doubled.at("head.weight").item(), 5);
   EXPECT_THAT([&] { Summarize(mapped - SmallModel()); }, ThrowsWith<UsageError>("head.weight"));
+}
+
+TEST(CheckpointViews, TakeVectorsOfGlobsAndLeaveOutWhatIsShared) {
+  using ::testing::ElementsAre;
+  const Tensor one({}, {1});
+  const Checkpoint all({{"a.w", one}, {"b.w", one}, {"c.w", one}});
+  const std::vector<std::string> globs = {"a.*", "c.*"};
+  EXPECT_THAT(all.Select(globs).names(), ElementsAre("a.w", "c.w"));
+  EXPECT_THAT(all.Select({"a.*", "b.*"}).names(), ElementsAre("a.w", "b.w"));
+  EXPECT_THAT(all.Except(globs).names(), ElementsAre("b.w"));
+  EXPECT_THAT(all.NotIn(all.Select(globs)).names(), ElementsAre("b.w"));
+  EXPECT_THAT(Lock::Of(all).Select(globs).Except(std::vector<std::string>{"a.*"}).names(),
+              ElementsAre("c.w"));
+  EXPECT_THROW(all.Select(std::vector<std::string>()), UsageError);
+  EXPECT_THAT([&] { all.NotIn(all); }, ThrowsWith<UsageError>("NotIn leaves none"));
+}
+
+TEST(TensorRead, RoundsIntoFloats) {
+  const Tensor wide = Gaussian({40'000}, 1, DType::kF64);
+  std::vector<float> floats(39'000);
+  wide.Read(7, floats);
+  EXPECT_EQ(Values(Tensor::From({39'000}, floats)),
+            Values(wide.Slice(0, 7, 39'007).Cast(DType::kF32)));
+  EXPECT_THAT([&] { wide.Read(1001, floats); },
+              ThrowsWith<UsageError>("39,000 values from position 1001"));
 }
 
 }  // namespace

@@ -36,13 +36,6 @@ Check ComparisonWords(Demand demand, std::string_view changed_from, std::string_
   return {name, "is " + claim, "is not " + claim};
 }
 
-std::string FurthestText(const std::vector<ComparedTensor>& tensors) {
-  const auto furthest = std::ranges::max_element(
-      tensors, {}, [](const ComparedTensor& tensor) { return tensor.sums.distance().relerr; });
-  return Cat("; the furthest, ", NameText(furthest->name), ", has ",
-             DistanceText(furthest->sums.distance()));
-}
-
 JudgedComparison CompareAlone(Demand demand, const Tensor& actual, const Tensor& reference,
                               const ToleranceFor& tolerance_for) {
   const Checkpoint subject = AloneInCheckpoint(actual);
@@ -111,6 +104,13 @@ Verdict ComparisonInspection::Conclude() {
 
 std::string ComparisonInspection::ExtrasText() const {
   return UncomparedExtrasText(comparer_.uncompared_extras());
+}
+
+std::string FurthestText(const std::vector<ComparedTensor>& tensors) {
+  const auto furthest = std::ranges::max_element(
+      tensors, {}, [](const ComparedTensor& tensor) { return tensor.sums.distance().relerr; });
+  return Cat("; the furthest, ", NameText(furthest->name), ", has ",
+             DistanceText(furthest->sums.distance()));
 }
 
 std::string ReferenceText(const Checkpoint& checkpoint) {

@@ -45,6 +45,9 @@ class ComparisonInspection final : public Inspection {
   std::shared_ptr<const JudgedComparison> judged_;
 };
 
+// "; the furthest, fc.weight, has relerr 0.01, cos 1", to follow the headline of a pass.
+std::string FurthestText(const std::vector<ComparedTensor>& tensors);
+
 // A short name for a reference in a description: its path, or its size.
 std::string ReferenceText(const Checkpoint& checkpoint);
 

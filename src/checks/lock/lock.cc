@@ -42,8 +42,7 @@ struct TensorLocker {
 std::vector<std::filesystem::path> FilesToBeLocked(const Checkpoint& checkpoint) {
   std::vector<std::filesystem::path> paths;
   for (const auto& artifact : DataOf(checkpoint).artifacts) {
-    paths.push_back(artifact->path);
-    for (const FilePtr& file : artifact->files) paths.push_back(file->path());
+    std::ranges::move(artifact->Paths(), std::back_inserter(paths));
   }
   return paths;
 }
@@ -143,10 +142,18 @@ Lock Lock::Select(std::initializer_list<std::string_view> globs) const {
   return detail::ViewOf(*this, detail::PickMatching(names(), globs));
 }
 
+Lock Lock::Select(const std::vector<std::string>& globs) const {
+  return detail::ViewOf(*this, detail::PickMatching(names(), detail::GlobsOf(globs)));
+}
+
 Lock Lock::Except(std::string_view glob) const { return Except({glob}); }
 
 Lock Lock::Except(std::initializer_list<std::string_view> globs) const {
   return detail::ViewOf(*this, detail::PickExcept(names(), globs));
+}
+
+Lock Lock::Except(const std::vector<std::string>& globs) const {
+  return detail::ViewOf(*this, detail::PickExcept(names(), detail::GlobsOf(globs)));
 }
 
 Lock Lock::StripPrefixes(std::vector<std::string> prefixes) const {

@@ -38,8 +38,8 @@ void ValidateRates(const std::map<double, Checkpoint>& runs) {
 }
 
 RateRun MeasureRateRun(double rate, const Checkpoint& after, const Checkpoint& before) {
-  const Checkpoint step = StepBetween(
-      Cat("UpdateScalesLinearly(before, the run at lr ", Exact(rate), ")"), before, after);
+  const Checkpoint step =
+      StepBetween("UpdateScalesLinearly", before, {"the run at lr " + Exact(rate), after});
   const std::vector<std::string> names = step.names();
   const std::vector<ValueStats> stats = StatsOfEach(step);
   RateRun run{rate, 0, {}, {}};

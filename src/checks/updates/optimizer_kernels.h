@@ -13,6 +13,7 @@ struct StepInputs {
   const double* params = nullptr;
   const double* first_moment = nullptr;  // Adam's exp_avg, or SGD's momentum buffer.
   const double* second_moment = nullptr;
+  const double* largest_second_moment = nullptr;  // Null without amsgrad.
 };
 
 // 1 - beta^step, for each of Adam's moments.

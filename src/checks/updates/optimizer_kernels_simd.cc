@@ -47,7 +47,12 @@ struct LaterAdamFormula {
   HWY_INLINE hn::Vec<D> At(D d, std::size_t i) const {
     const auto grad = hn::LoadU(d, in.grads + i);
     const auto first = Blend(d, adamw.beta1, in.first_moment + i, grad);
-    const auto second = Blend(d, adamw.beta2, in.second_moment + i, hn::Mul(grad, grad));
+    auto second = Blend(d, adamw.beta2, in.second_moment + i, hn::Mul(grad, grad));
+    if (in.largest_second_moment != nullptr) {
+      // As torch.maximum, which keeps a NaN of either side.
+      const auto largest = hn::LoadU(d, in.largest_second_moment + i);
+      second = hn::IfThenElse(hn::Or(hn::Gt(largest, second), hn::IsNaN(largest)), largest, second);
+    }
     const auto root = hn::Sqrt(hn::Mul(second, hn::Set(d, inverse_second_correction)));
     return hn::Div(hn::Mul(hn::Set(d, -step_size), first), hn::Add(root, hn::Set(d, adamw.eps)));
   }

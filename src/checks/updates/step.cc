@@ -9,6 +9,7 @@
 #include "measure/comparison.h"
 #include "measure/wide_float.h"
 #include "tensor/data.h"
+#include "text/text.h"
 
 namespace ckptest::detail {
 namespace {
@@ -35,13 +36,30 @@ std::optional<double> BestStepFactor(const PairSums& sums, double min_cos) {
   return static_cast<double>(sums.dot / sums.reference_squares);
 }
 
+// Decay that is decoupled, or SGD's, adds a multiple of the weights to a step.
+std::optional<Variant> WithOtherDecay(const TensorStep& step, const UpdateNotes* notes) {
+  const PairSums error = MeasurePair(step.after - step.before - step.update, step.before);
+  if (!error.finite() || error.reference_squares == 0) return std::nullopt;
+  const auto share = static_cast<double>(error.dot / error.reference_squares);
+  if (!(std::abs(share) < 0.5)) return std::nullopt;
+  std::string how = Cat("beside the reference, the step has ", Figure(share), " times the weights");
+  if (notes != nullptr && notes->linear_decay && notes->lr > 0) {
+    const double decay = *notes->linear_decay - share / notes->lr;
+    const bool is_none = std::abs(decay) < 0.02 * *notes->linear_decay;
+    if (decay < 0 && !is_none) return std::nullopt;
+    how = Cat("the step has a weight_decay of ", is_none ? "0" : Figure(decay), ", not ",
+              Figure(*notes->linear_decay));
+  }
+  return Variant{"weight decay alone explains it: " + how, step.update + share * step.before};
+}
+
 }  // namespace
 
-Checkpoint StepBetween(std::string_view what, const Checkpoint& before, const Checkpoint& after) {
+Checkpoint StepBetween(std::string_view what, const Checkpoint& before, const NamedOperand& after) {
   RequireTensors(before, what);
-  return ZipEach(what, {before, after}, [](const std::string&, const std::vector<Tensor>& pair) {
-    return pair[1] - pair[0];
-  });
+  return ZipEach(
+      what, {{"before", before}, after},
+      [](const std::string&, const std::vector<Tensor>& pair) { return pair[1] - pair[0]; });
 }
 
 std::optional<StepFactor> FitStepFactor(const PairSums& sums) {
@@ -66,6 +84,33 @@ std::optional<StepFactor> MeasureStepFactor(const TensorStep& step) {
     return std::nullopt;
   }
   return StepFactor{*factor, rest.distance().relerr};
+}
+
+std::optional<std::string> FindSettingMistake(const TensorStep& step) {
+  constexpr std::int64_t kFewestValuesToFit = 4;
+  const UpdateNotes* notes = DataOf(step.update).update_notes.get();
+  std::vector<Variant> variants =
+      notes && notes->variants ? notes->variants() : std::vector<Variant>();
+  if (step.sums.count >= kFewestValuesToFit) {
+    if (std::optional<Variant> decayed = WithOtherDecay(step, notes))
+      variants.push_back(*std::move(decayed));
+  }
+  // Adam's step count acts almost as a factor does, so only a fit that is as good tells it from a
+  // wrong learning rate.
+  WideFloat to_beat = step.sums.diff_squares / 16;
+  if (step.sums.reference_squares > 0) {
+    const auto factor = static_cast<double>(step.sums.dot / step.sums.reference_squares);
+    const PairSums scaled = MeasurePair(step.after - step.before, factor * step.update);
+    to_beat = std::min(to_beat, 2 * scaled.diff_squares + 1e-12 * step.sums.diff_squares);
+  }
+  std::optional<std::string> best;
+  for (const Variant& variant : variants) {
+    const PairSums left = MeasurePair(step.after - step.before, variant.values);
+    if (!left.finite() || left.diff_squares >= to_beat) continue;
+    to_beat = left.diff_squares / 2;
+    best = Cat(variant.mistake, "; allowing for that, relerr is ", Figure(left.distance().relerr));
+  }
+  return best;
 }
 
 StepRounding MeasureStepRounding(const TensorStep& step, const Tolerance& tolerance) {

@@ -7,12 +7,13 @@
 #include "ckptest/checkpoint.h"
 #include "ckptest/tolerance.h"
 #include "measure/pair_sums.h"
+#include "tensor/data.h"
 
 namespace ckptest::detail {
 
 // after - before. Throws UsageError, which starts with `what`, if there are no tensors, or if names
 // or shapes differ.
-Checkpoint StepBetween(std::string_view what, const Checkpoint& before, const Checkpoint& after);
+Checkpoint StepBetween(std::string_view what, const Checkpoint& before, const NamedOperand& after);
 
 // One tensor's step. `sums` hold after - before against the update, and are finite.
 struct TensorStep {
@@ -33,6 +34,10 @@ std::optional<StepFactor> FitStepFactor(const PairSums& sums);
 
 // Also finds a factor that the storage dtype's rounding blurs, which takes a pass over the tensors.
 std::optional<StepFactor> MeasureStepFactor(const TensorStep& step);
+
+// A mistake about weight decay or the step count that accounts for nearly all of the error, and for
+// as much of it as a factor does. It reads the tensors a few times.
+std::optional<std::string> FindSettingMistake(const TensorStep& step);
 
 struct StepRounding {
   enum Share {

@@ -64,6 +64,10 @@ StepList FailingSteps(const std::vector<ComparedTensor>& tensors) {
   return failing;
 }
 
+double SeverityOfStep(const ComparedTensor* tensor) {
+  return Excess(tensor->worst_sums().distance(), tensor->tolerance);
+}
+
 std::string LargestErrorText(const Distance& distance) {
   return Cat("largest error ", Figure(distance.max_abs), " beside the reference's largest value ",
              Figure(distance.reference_max_abs));
@@ -96,8 +100,10 @@ class UpdateExplanation {
                        LargestErrorText(pooled.distance())));
     }
     text += UnmovedLines();
+    InvestigateWorst();
     text += CommonFactorLine();
     text += MovedLines();
+    if (!caveat_.empty()) text += Line(caveat_);
     for (const DType dtype : rounding_dtypes_) {
       text += Line(Cat("to allow for rounding, use the reference (before + update).Cast(DType::k",
                        Name(dtype), ") - before"));
@@ -125,9 +131,18 @@ class UpdateExplanation {
     return text;
   }
 
+  // What it finds there decides whether a factor is blamed anywhere.
+  void InvestigateWorst() {
+    if (moved_.empty()) return;
+    const ComparedTensor& worst = **std::ranges::max_element(moved_, {}, SeverityOfStep);
+    const TensorStep step = measured_.StepOf(worst);
+    if (const auto& notes = DataOf(step.update).update_notes) caveat_ = notes->caveat;
+    has_wrong_setting_ = worst.sums.finite() && FindSettingMistake(step);
+  }
+
   // One factor that fits each of several tensors is said once.
   std::string CommonFactorLine() {
-    if (moved_.size() < 2) return "";
+    if (moved_.size() < 2 || has_wrong_setting_) return "";
     PairSums pooled;
     for (const ComparedTensor* tensor : moved_) pooled.Merge(tensor->sums);
     const std::optional<StepFactor> common = FitStepFactor(pooled);
@@ -147,7 +162,7 @@ class UpdateExplanation {
     for (const ComparedTensor* tensor : moved_) {
       findings.push_back({tensor->name,
                           Cat(ShapeText(tensor->actual.shape), ' ', DifferenceText(*tensor)),
-                          Excess(tensor->worst_sums().distance(), tensor->tolerance)});
+                          SeverityOfStep(tensor)});
     }
     return ListFindings(findings, {.max_lines = kStepListLines, .elaborate = [&](std::size_t i) {
                                      return DetailsOf(*moved_[i]);
@@ -168,14 +183,18 @@ class UpdateExplanation {
 
   // Empty if none is found.
   std::string StepCauseText(const ComparedTensor& tensor) {
-    if (tensor.sums.reference_squares == 0) return "it moved, though its reference update is zero";
+    const bool is_unasked = tensor.sums.reference_squares == 0;
+    constexpr const char* kUnasked = "it moved, though its reference update is zero";
     if (investigated_++ >= kInvestigatedSteps) {
+      if (is_unasked) return kUnasked;
       const std::optional<StepFactor> fit = FitStepFactor(tensor.sums);
-      return fit ? "likely cause: " + StepFactorText(*fit) : "";
+      return fit && !has_wrong_setting_ ? "likely cause: " + StepFactorText(*fit) : "";
     }
     const TensorStep step = measured_.StepOf(tensor);
     const StepRounding rounding = MeasureStepRounding(step, tensor.tolerance);
     if (rounding.share >= StepRounding::kMost) return RoundingText(rounding, step.after.dtype());
+    if (const auto mistake = FindSettingMistake(step)) return "likely cause: " + *mistake;
+    if (is_unasked) return kUnasked;
     if (const auto fit = MeasureStepFactor(step)) {
       return Cat("likely cause: ", StepFactorText(*fit), ", up to relerr ", Figure(fit->relerr));
     }
@@ -198,7 +217,9 @@ class UpdateExplanation {
   const MeasuredUpdate& measured_;
   StepList unmoved_;
   StepList moved_;
+  bool has_wrong_setting_ = false;
   bool has_common_factor_ = false;
+  std::string_view caveat_;
   std::size_t investigated_ = 0;
   std::set<DType> rounding_dtypes_;
 };
@@ -231,9 +252,9 @@ Verdict VerdictOnUpdate(const std::shared_ptr<const MeasuredUpdate>& measured) {
 
 Checkpoint StepToJudge(const Checkpoint& after, const Checkpoint& before,
                        const Checkpoint& update) {
-  Checkpoint step = StepBetween("UpdateMatchesReference(before, subject)", before, after);
+  Checkpoint step = StepBetween("UpdateMatchesReference", before, {"the subject", after});
   // This view is made only for its check of the names and shapes.
-  StepBetween("UpdateMatchesReference(before, reference_update)", before, update);
+  StepBetween("UpdateMatchesReference", before, {"reference_update", update});
   return step;
 }
 

@@ -100,13 +100,12 @@ void RequireConsistentSize(const File& file, const SafetensorsEntry& entry, DTyp
 std::vector<std::string> FindSafetensorsFlaws(const File& file, const SafetensorsHeader& header,
                                               std::int64_t length,
                                               const std::vector<DType>& dtypes) {
-  constexpr std::int64_t kLongestHeader = 100'000'000;
   constexpr std::int64_t kDeepestNesting = 127;
   std::vector<std::string> flaws;
   const auto note = [&](std::string_view fault) {
     flaws.push_back(Cat(PathText(file.path().filename()), " has ", fault));
   };
-  if (length > kLongestHeader) {
+  if (length > kLongestSafetensorsHeader) {
     note(Cat("a header of ", Count(length, "byte"), ", and safetensors refuses one over 100 MB"));
   }
   if (header.depth > kDeepestNesting) {

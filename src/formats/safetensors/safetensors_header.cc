@@ -13,8 +13,6 @@
 namespace ckptest::detail {
 namespace {
 
-constexpr std::string_view kSafetensorsMetadataKey = "__metadata__";
-
 // Depth 1 is the header, 2 a tensor's entry or the metadata, and 3 a shape or a pair of offsets.
 class SafetensorsHeaderSax final : public nlohmann::json::json_sax_t {
  public:

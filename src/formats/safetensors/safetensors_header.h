@@ -11,6 +11,9 @@
 
 namespace ckptest::detail {
 
+inline constexpr std::string_view kSafetensorsMetadataKey = "__metadata__";
+inline constexpr std::int64_t kLongestSafetensorsHeader = 100'000'000;  // For the real library.
+
 struct SafetensorsEntry {
   std::string name;
   std::string dtype;

@@ -17,6 +17,7 @@
 #include "io/store.h"
 #include "text/findings.h"
 #include "text/names.h"
+#include "text/natural_order.h"
 #include "text/text.h"
 #include "text/urls.h"
 
@@ -159,6 +160,16 @@ Index ReadOnlyFile(const Path& path, const OpenOptions& options) {
   return index;
 }
 
+bool IsLoneArray(const std::string& name) {
+  return name.ends_with(".npy") && !ParseNumberedName(name);
+}
+
+// A copy or a checkout loses the files' times, so their names give the order.
+Index ReadArrays(const Path& directory, FileNames names, const OpenOptions& options) {
+  std::ranges::sort(names, InNaturalOrder);
+  return JoinShards(directory, ReadShards(directory, directory, names, options));
+}
+
 Index ReadPreferredFiles(const Path& directory, const OpenOptions& options) {
   FileNames names = ListFileNames(directory);
   const FormatRow* folder_format = FormatByFolder(names);
@@ -173,6 +184,8 @@ Index ReadPreferredFiles(const Path& directory, const OpenOptions& options) {
 
   auto [format, files] = FindCandidates(directory, names, options);
   if (files.empty()) RefuseDirectoryWithoutWeights(directory, names, options);
+  if (files.size() > 1 && std::ranges::all_of(files, IsLoneArray))
+    return ReadArrays(directory, files, options);
   RefuseTensorParallelRanks(directory, files);
   DropLaterShards(files);
   const std::string& name = RequireOneCandidate(directory, files);

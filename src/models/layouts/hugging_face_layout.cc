@@ -33,8 +33,9 @@ std::vector<CheckpointEntry> RestoredFromGguf(const Checkpoint& gguf) {
       for (std::size_t j = 0; j < conversions[i].restored.size(); ++j) {
         const auto& [name, tensor] = conversions[i].restored[j];
         const auto again = [=] { return layout->At(index).at(i).restored.at(j).tensor; };
-        entries.push_back(layout->IsMadeOnDemand(index) ? CheckpointEntry{name, {}, again}
-                                                        : CheckpointEntry{name, tensor});
+        const CheckpointEntry& stored = DataOf(gguf).entries[index];
+        entries.push_back(layout->IsMadeOnDemand(index) ? stored.As(name, again)
+                                                        : stored.As(name, tensor));
       }
     }
   }

@@ -107,8 +107,8 @@ CheckpointEntry AsInStateDict(const CheckpointEntry& entry, const std::optional<
     return MakeTensor(std::move(data));
   };
   const std::string& name = claim ? claim->name : entry.name;
-  if (!entry.make) return {name, view(entry.tensor)};
-  return {name, {}, [entry, view] { return view(entry.Resolve()); }};
+  if (!entry.make) return entry.As(name, view(entry.tensor));
+  return entry.As(name, [entry, view] { return view(entry.Resolve()); });
 }
 
 std::vector<CheckpointEntry> NameOnnxEntries(const CheckpointData& data) {

@@ -140,14 +140,14 @@ class Dequantiser {
       companion_leaves_.insert(LeafOf(entries_[companion].name));
       is_made_on_demand = is_made_on_demand || entries_[companion].make != nullptr;
     }
-    if (!is_made_on_demand) return result_.push_back({decoded->name, decoded->values});
-    result_.push_back({decoded->name, {}, [model = model_, index] {
-                         const CheckpointEntry& source = model->entries()[index];
-                         const auto again = DecodeLayer(*model, source.name, source.Resolve());
-                         if (again) return again->values;
-                         throw UsageError(Cat("the MapTensors callback has changed the type of ",
-                                              Quoted(source.name), " since Dequantized saw it"));
-                       }});
+    if (!is_made_on_demand) return result_.push_back(entry.As(decoded->name, decoded->values));
+    result_.push_back(entry.As(decoded->name, [model = model_, index] {
+      const CheckpointEntry& source = model->entries()[index];
+      const auto again = DecodeLayer(*model, source.name, source.Resolve());
+      if (again) return again->values;
+      throw UsageError(Cat("the MapTensors callback has changed the type of ", Quoted(source.name),
+                           " since Dequantized saw it"));
+    }));
   }
 
   // Whether a tensor that no scheme took is kept. It refuses one that is part of a quantised

@@ -296,8 +296,8 @@ class OnnxDequantiser {
   static CheckpointEntry Decode(const OnnxLayer& layer) {
     Tensor weight = OnnxDecoder(layer).Run();
     const bool is_made_on_demand = layer.codes.make || layer.scale.make;
-    if (!is_made_on_demand) return {layer.name, std::move(weight)};
-    return {layer.name, {}, [layer] { return OnnxDecoder(layer).Run(); }};
+    if (!is_made_on_demand) return layer.codes.As(layer.name, std::move(weight));
+    return layer.codes.As(layer.name, [layer] { return OnnxDecoder(layer).Run(); });
   }
 
   // Bytes of four axes are more likely a mask, as GPT-2's are, unless their operator says

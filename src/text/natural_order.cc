@@ -1,9 +1,9 @@
-#include "cli/natural_order.h"
+#include "text/natural_order.h"
 
 #include <algorithm>
 #include <cstddef>
 
-namespace ckptest::detail::cli {
+namespace ckptest::detail {
 namespace {
 
 // Removes and returns a run of digits, or else one character.
@@ -27,4 +27,4 @@ bool InNaturalOrder(std::string_view left, std::string_view right) {
   return !right.empty();
 }
 
-}  // namespace ckptest::detail::cli
+}  // namespace ckptest::detail

@@ -3,9 +3,9 @@
 
 #include <string_view>
 
-namespace ckptest::detail::cli {
+namespace ckptest::detail {
 
 // Compares runs of digits as numbers, so that "layers.2" comes before "layers.10".
 bool InNaturalOrder(std::string_view left, std::string_view right);
 
-}  // namespace ckptest::detail::cli
+}  // namespace ckptest::detail

@@ -1,4 +1,4 @@
-#include "torch/renames.h"
+#include "checks/schema/renames.h"
 
 #include <algorithm>
 #include <functional>
