@@ -39,7 +39,8 @@ template <class T = nlohmann::json>
     std::string pointer, std::type_identity_t<::testing::Matcher<const T&>> matcher = ::testing::_);
 
 // Matches the same document. A failure lists the pointers that differ, each with both values.
-// Numbers are equal if their values are, so 7 equals 7.0, and NaN equals NaN.
+// Numbers are equal if their values are, so 7 equals 7.0, and NaN equals NaN. A setting that was
+// saved as a tensor is no part of Metadata().
 //
 //   EXPECT_THAT(Metadata(resumed), JsonEq(Metadata(uninterrupted)));
 [[nodiscard]] ::testing::Matcher<const nlohmann::json&> JsonEq(nlohmann::json reference);

@@ -50,7 +50,7 @@ class Trace {
 // that did not: in the subject's order if it is a Trace, and otherwise in the reference's.
 //
 // One measurement spans a tensor, unless `over` says otherwise. Masks are left out of it: places
-// where both sides have the same infinity, or the same value as large as a float's lowest.
+// where both sides have the same infinity or huge value, or each has the lowest value of a type.
 [[nodiscard]] CheckpointMatcher TraceNear(Checkpoint reference, Tolerance tolerance);
 [[nodiscard]] CheckpointMatcher TraceNear(Checkpoint reference, ToleranceFor tolerance_for);
 

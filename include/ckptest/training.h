@@ -69,7 +69,7 @@ class SavedOptimizer {
 };
 
 // The next step, for the parameters that the optimizer has. `params` and `grads` may hold others
-// too. A frozen parameter, which has no gradient and has never had a step, stays where it is.
+// too. A parameter with no gradient and no state, where others have a state, is taken to be frozen.
 Checkpoint ReferenceUpdate(const SavedOptimizer& optimizer, const Checkpoint& params,
                            const Checkpoint& grads);
 

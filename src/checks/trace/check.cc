@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
+#include <limits>
 #include <utility>
 
 #include "checks/comparison/check.h"
 #include "checks/trace/divergence.h"
+#include "dtypes/dtype_table.h"
 #include "tensor/data.h"
 #include "tensor/formula.h"
 #include "text/findings.h"
@@ -15,24 +16,33 @@
 namespace ckptest::detail {
 namespace {
 
-// transformers masks with the lowest float, beside which no error would count.
-double LeastMaskOf(const ComparedTensor& tensor) {
-  return tensor.reference.dtype == DType::kF16 ? 65504 : 1e30;
+// Masks are made of a type's lowest value, or of -1e9, as often as of -inf. Beside any of them no
+// error would count.
+constexpr double kLeastMask = 65504;
+
+bool IsLowestOfAType(double value) {
+  return value == -HUGE_VAL || value == -kLeastMask || value == -0x1.FEp127 ||
+         value == std::numeric_limits<float>::lowest() ||
+         value == std::numeric_limits<double>::lowest();
+}
+
+bool IsMask(double left, double right) {
+  return left == right ? std::abs(left) >= kLeastMask
+                       : IsLowestOfAType(left) && IsLowestOfAType(right);
 }
 
 bool MayHaveMasks(const ComparedTensor& tensor) {
-  return tensor.comparable() && !tensor.is_packed &&
-         (tensor.sums.reference_nonfinite > 0 ||
-          tensor.sums.reference_max_abs >= LeastMaskOf(tensor));
+  // Through a double, large integers that differ could come out equal.
+  const auto is_float = [](const Side& side) { return Info(side.dtype).kind == DTypeKind::kFloat; };
+  return tensor.comparable() && !tensor.is_packed && is_float(tensor.actual) &&
+         is_float(tensor.reference) &&
+         (tensor.sums.reference_nonfinite > 0 || tensor.sums.reference_max_abs >= kLeastMask);
 }
 
-Tensor Unmasked(const Tensor& side, const Tensor& other, double least_mask) {
-  return Elementwise(
-      {side, other}, [least_mask](std::span<const double* const> in, std::span<double> out) {
-        for (std::size_t i = 0; i < out.size(); ++i) {
-          out[i] = in[0][i] == in[1][i] && std::abs(in[0][i]) >= least_mask ? 0 : in[0][i];
-        }
-      });
+Tensor Unmasked(const Tensor& side, const Tensor& other) {
+  return Elementwise({side, other}, [](std::span<const double* const> in, std::span<double> out) {
+    for (std::size_t i = 0; i < out.size(); ++i) out[i] = IsMask(in[0][i], in[1][i]) ? 0 : in[0][i];
+  });
 }
 
 class TraceInspection final : public Inspection {
@@ -83,8 +93,8 @@ std::shared_ptr<const JudgedComparison> WithoutMasks(
     if (!MayHaveMasks(tensor)) continue;
     const Tensor ours = actual.at(tensor.name);
     const Tensor theirs = reference.at(tensor.name);
-    actual = actual.With(tensor.name, Unmasked(ours, theirs, LeastMaskOf(tensor)));
-    reference = reference.With(tensor.name, Unmasked(theirs, ours, LeastMaskOf(tensor)));
+    actual = actual.With(tensor.name, Unmasked(ours, theirs));
+    reference = reference.With(tensor.name, Unmasked(theirs, ours));
     ComparedTensor again =
         CompareTensors(Checkpoint({{"", actual.at(tensor.name)}}),
                        Checkpoint({{"", reference.at(tensor.name)}}),

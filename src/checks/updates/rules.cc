@@ -20,6 +20,8 @@ constexpr std::string_view kMuonCaveat =
     "PyTorch's Muon iterates in BF16 and this reference in double, so a sound step has a relerr of "
     "0.01 to 0.13";
 
+constexpr const char* kLostState = "the optimizer has lost its state: this is a first step";
+
 void RequireNotNegative(std::string_view name, double value) {
   RequireHyperParameter(name, value, value >= 0, "a finite number, 0 or more");
 }
@@ -155,6 +157,7 @@ std::vector<Variant> AdamVariants(const AdamRule& adam, const Tensor& param, con
     variants.push_back({"weight decay alone explains it: the step has none",
                         StepUnder(other, param, grad, state)});
   }
+  if (state.first_moment) variants.push_back({kLostState, StepUnder(adam, param, grad, {})});
   if (!state.first_moment) state.first_moment = state.second_moment = 0.0 * grad;
   const std::int64_t step = state.steps + 1;
   for (const std::int64_t wrong : {step - 1, step + 1}) {
@@ -175,9 +178,13 @@ UpdateNotes NotesOn(const AdamRule& adam, const Tensor& param, const Tensor& gra
           is_linear ? std::optional(adamw.weight_decay) : std::nullopt};
 }
 
-UpdateNotes NotesOn(const Sgd& sgd, const Tensor&, const Tensor&, const ParameterState& state) {
+UpdateNotes NotesOn(const Sgd& sgd, const Tensor& param, const Tensor& grad,
+                    const ParameterState& state) {
+  const auto variants = [=] {
+    return std::vector<Variant>{{kLostState, StepUnder(sgd, param, grad, {})}};
+  };
   const double kept = state.first_moment && sgd.momentum != 0 ? 1 - sgd.dampening : 1;
-  return {{}, sgd.lr * (sgd.nesterov ? 1 + sgd.momentum : kept), sgd.weight_decay};
+  return {variants, sgd.lr * (sgd.nesterov ? 1 + sgd.momentum : kept), sgd.weight_decay};
 }
 
 UpdateNotes NotesOn(const MuonRule& rule, const Tensor&, const Tensor&, const ParameterState&) {

@@ -101,13 +101,13 @@ SavedOptimizerData ReadSavedOptimizer(const Checkpoint& run, std::string_view ke
 
 // `operand` may hold others too.
 void RequireNames(std::string_view role, const Checkpoint& operand,
-                  const std::vector<std::string>& wanted) {
+                  const std::vector<std::string>& wanted, std::string_view advice) {
   const PairedNames names = PairNames(operand.names(), wanted);
   if (names.missing.empty()) return;
   const std::optional<NameFix> fix = FindNameFix(names.unexpected, names.missing, names.shared);
   throw UsageError(Cat("ReferenceUpdate needs each parameter of the optimizer in ", role,
                        ListNames("missing", names.missing),
-                       fix ? Line(NameFixText(*fix, Voice::kCpp)) : ""));
+                       Line(fix ? NameFixText(*fix, Voice::kCpp) : advice)));
 }
 
 // With no gradient, the parameter is frozen.
@@ -190,8 +190,10 @@ Checkpoint ReferenceUpdate(const SavedOptimizer& optimizer, const Checkpoint& pa
     all.push_back(named.first);
     if (has_moved(named) || !any_has_moved) trained.push_back(named.first);
   }
-  RequireNames("params", params, all);
-  RequireNames("grads", grads, trained);
+  RequireNames("params", params, all, "if they lie under a key, such as \"model\", use Under");
+  RequireNames(
+      "grads", grads, trained,
+      "if one is frozen, give it a gradient of zeros, and leave it out of the update with Except");
 
   CheckpointData update;
   for (const auto* artifacts :

@@ -109,7 +109,8 @@ TEST(TraceNear, LeavesOutMasksAndNothingElse) {
   const auto scores = [](double mask, double value) {
     return Checkpoint({{"s", Tensor::From({3}, std::vector{1.0, mask, value})}});
   };
-  for (const double mask : {-HUGE_VAL, HUGE_VAL, double{std::numeric_limits<float>::lowest()}}) {
+  for (const double mask :
+       {-HUGE_VAL, HUGE_VAL, -1e9, -65504.0, double{std::numeric_limits<float>::lowest()}}) {
     const CheckpointMatcher matcher = TraceNear(scores(mask, 2), {.relerr = 1e-3});
     EXPECT_THAT(scores(mask, 2.001), matcher);
     EXPECT_THAT(Rejection(scores(mask, 3), matcher), HasSubstr("at [2]: 3 vs 2"));
@@ -117,6 +118,12 @@ TEST(TraceNear, LeavesOutMasksAndNothingElse) {
     EXPECT_THAT(scores(0, 2), Not(matcher));
     EXPECT_THAT(scores(mask, mask), Not(matcher));
   }
+  const CheckpointMatcher in_bf16 = TraceNear(scores(-0x1.FEp127, 2), {.relerr = 0.01});
+  for (const double mask : {-HUGE_VAL, double{std::numeric_limits<float>::lowest()}}) {
+    EXPECT_THAT(scores(mask, 2), in_bf16);
+    EXPECT_THAT(scores(mask, 3), Not(in_bf16));
+  }
+  EXPECT_THAT(scores(-2e35, 2), Not(TraceNear(scores(-1e35, 2), {.relerr = 0.1})));
   EXPECT_THAT(scores(NAN, 2), Not(TraceNear(scores(NAN, 2), {.relerr = 1})));
 }
 

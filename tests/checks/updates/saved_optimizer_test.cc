@@ -175,6 +175,13 @@ TEST(UpdateMatchesReference, TellsDecayAndTheStepCountFromALearningRate) {
   }
 }
 
+TEST(UpdateMatchesReference, SaysThatAStateWasLost) {
+  const TrainingRun run("tensors");
+  const AdamW adamw = {.lr = 1e-2, .beta1 = 0.8, .beta2 = 0.9, .weight_decay = 0.01};
+  const Checkpoint afresh = run.before + ReferenceUpdate(adamw, run.before, run.grads);
+  EXPECT_THAT(Rejection(afresh, run.Follows(run.Update())), HasSubstr("has lost its state"));
+}
+
 TEST(ClipByNorm, ScalesOnlyWhatIsTooLong) {
   const Checkpoint grads({{"a", Tensor({1}, {3})}, {"b", Tensor({1}, {4})}});
   EXPECT_THAT(ClipByNorm(grads, 6), IdenticalTo(grads));
