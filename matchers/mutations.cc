@@ -25,6 +25,7 @@ std::string ListMutants(const std::vector<MutantOutcome>& outcomes, MutantOutcom
 // Tensors that are made on demand have no identity, and count as the same.
 bool HoldSameTensor(const CheckpointEntry& left, const CheckpointEntry& right) {
   if (left.make || right.make) return left.make && right.make;
+  if (left.table || right.table) return left.table == right.table && left.row == right.row;
   return &DataOf(left.tensor) == &DataOf(right.tensor);
 }
 

@@ -50,6 +50,9 @@ struct Comparison {
   std::vector<TensorDiff> tensors;  // Every name of either side, worst first.
   std::optional<Distance> pooled;   // All comparable tensors, taken as one vector.
 
+  // Only for at(), which stays right, and is slower, if `tensors` has been changed.
+  std::vector<std::uint32_t> positions_by_name = {};
+
   TensorDiff at(std::string_view name) const;  // Throws UsageError, with the nearest names.
   std::int64_t Count(Relation relation) const;
 };

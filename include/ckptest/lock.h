@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "ckptest/checkpoint.h"
+#include "ckptest/options.h"
 
 namespace ckptest {
 
@@ -23,11 +24,17 @@ struct LockAccess;
 struct LockData;
 }  // namespace detail
 
+struct LockOptions {
+  NameTheFields _ = {};
+  bool sketches = true;  // Without them a lock is an eighth of the size, and NearLock throws.
+};
+
 // Immutable, cheap to copy and safe to share between threads.
 class Lock {
  public:
   // Reads every tensor once. Throws UsageError for a checkpoint with no tensors.
   static Lock Of(const Checkpoint& checkpoint);
+  static Lock Of(const Checkpoint& checkpoint, const LockOptions& options);
 
   // Throws ArtifactError for a lock that is absent, damaged, or newer than this release.
   static Lock Open(const Path& path);

@@ -27,6 +27,7 @@ Inspections InspectTogether(const std::vector<Check>& checks, const Checkpoint& 
     succeeds([&] { inspections[i] = checks[i].start(checkpoint); });
   }
   const auto plan = [&](const PassEntry& entry, Jobs& jobs) {
+    jobs.is_shared = checks.size() > 1;
     for (const auto& inspection : inspections) {
       if (inspection) inspection->Plan(entry, jobs);
     }

@@ -194,6 +194,8 @@ void DefineScales(CLI::App& app, ScalesOptions& options) {
 void DefineLock(CLI::App& app, LockArguments& options) {
   AddInput(app, "PATH", options.path);
   AddPath(app, "-o,--out", options.out, "The lock to write")->required();
+  app.add_flag("--no-sketches", options.no_sketches,
+               "Keep only digests: an eighth of the size, and no --relerr");
 }
 
 void DefineCheck(CLI::App& app, CheckOptions& options) {

@@ -102,8 +102,8 @@ CheckRun RunFidelityChecks(std::vector<Check> others, const SourceScope& scope,
                                  [&report](ReportPtr done) { report = std::move(done); }));
   if (source.options.rounded) others.push_back(RoundingCheck(source.model, slack, scope.ignore));
   const auto is_read = [&](const auto& entry) { return !scope.keeps || scope.keeps(entry.name); };
-  std::int64_t bytes = BytesOfOnePass(KeepIf(scope.subject, is_read));
-  for (const Checkpoint& part : source.opened) bytes += BytesOfOnePass(KeepIf(part, is_read));
+  std::int64_t bytes = BytesOfOnePass(scope.subject, is_read);
+  for (const Checkpoint& part : source.opened) bytes += BytesOfOnePass(part, is_read);
   CheckRun run = RunChecks(others, scope.subject, bytes, options.sample);
   if (options.html && report) {
     const Progress progress("looking for causes");

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cli/diff.h"
+#include "cli/heat_map.h"
 #include "cli/markup.h"
 #include "cli/wording.h"
 #include "text/text.h"
@@ -42,7 +43,10 @@ PageSection SectionOf(const CheckRun& run) {
   for (const std::string& note : run.skipped) section.facts.emplace_back("Skipped", Markup(note));
   section.has_bounds = true;
   section.columns = {"relerr", "bound", "relerr / bound", "cos"};
-  section.rows = run.rows;
+  for (RowChooser chooser; const PageRow& row : run.rows) {
+    if (chooser.Shows(row.name)) section.rows.push_back(row);
+  }
+  section.rows_left_out = run.rows.size() - section.rows.size();
   return section;
 }
 

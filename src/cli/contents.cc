@@ -28,12 +28,13 @@ std::int64_t FileBytes(const Checkpoint& checkpoint) {
   return bytes;
 }
 
-std::int64_t BytesOfOnePass(const Checkpoint& checkpoint) {
+std::int64_t BytesOfOnePass(const Checkpoint& checkpoint,
+                            const std::function<bool(const CheckpointEntry&)>& is_read) {
   // Compressed tensors are larger than what is read for them.
   const std::int64_t most = FileBytes(checkpoint);
   std::int64_t bytes = 0;
   for (const CheckpointEntry& entry : DataOf(checkpoint).entries) {
-    bytes = std::min(most, bytes + TensorBytes(entry.Resolve()));
+    if (!is_read || is_read(entry)) bytes = std::min(most, bytes + TensorBytes(entry.Resolve()));
   }
   return bytes;
 }

@@ -19,6 +19,7 @@ std::int64_t TensorBytes(const Tensor& tensor);  // 0 for one that cannot be rea
 std::int64_t FileBytes(const Checkpoint& checkpoint);
 
 // An estimate of what one pass over the tensors reads, for a progress bar.
-std::int64_t BytesOfOnePass(const Checkpoint& checkpoint);
+std::int64_t BytesOfOnePass(const Checkpoint& checkpoint,
+                            const std::function<bool(const CheckpointEntry&)>& is_read = {});
 
 }  // namespace ckptest::detail::cli

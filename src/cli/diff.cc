@@ -42,7 +42,8 @@ bool HasBound(const Tolerance& tolerance) {
 ComparisonInspection CompareOnce(const Checkpoint& reference, const Checkpoint& actual,
                                  const DiffOptions& options) {
   const auto bytes_shared = [](const Checkpoint& side, const Checkpoint& other) {
-    return BytesOfOnePass(KeepIf(side, [&](auto& entry) { return other.contains(entry.name); }));
+    return BytesOfOnePass(side,
+                          [&](const CheckpointEntry& entry) { return other.contains(entry.name); });
   };
   const Progress progress("comparing",
                           bytes_shared(actual, reference) + bytes_shared(reference, actual));
@@ -57,6 +58,7 @@ ComparisonInspection CompareOnce(const Checkpoint& reference, const Checkpoint& 
 
 std::vector<DiffRow> RowsWorstFirst(const JudgedComparison& judged) {
   std::vector<DiffRow> rows;
+  rows.reserve(judged.tensors.size());
   for (std::size_t i = 0; i < judged.tensors.size(); ++i) {
     const ComparedTensor& tensor = judged.tensors[i];
     rows.push_back({&tensor, judged.fails[i], tensor.comparable() ? judged.SeverityOf(tensor) : 0});
@@ -91,10 +93,12 @@ void ExplainWorst(const JudgedComparison& judged, Diff& diff) {
   for (const std::size_t index : diff.worst) {
     DiffRow& row = diff.rows[index];
     if (!row.fails) continue;
-    if (row.tensor->relation >= Relation::kChanged && !row.tensor->is_packed)
-      row.cause = CauseText(SuspectOf(judged, *row.tensor));
-    if (!advised) row.advice = ToleranceAdvice(*row.tensor, Voice::kCommand);
-    advised = advised || !row.advice.empty();
+    DiffRow::Notes notes;
+    if (row.tensor->relation >= Relation::kChanged && !row.tensor->is_packed())
+      notes.cause = CauseText(SuspectOf(judged, *row.tensor));
+    if (!advised) notes.advice = ToleranceAdvice(*row.tensor, Voice::kCommand);
+    advised = advised || !notes.advice.empty();
+    row.notes = std::make_shared<const DiffRow::Notes>(std::move(notes));
   }
 }
 
@@ -146,11 +150,11 @@ std::string_view RelationWord(Relation relation) {
 }
 
 std::string TypesText(const ComparedTensor& tensor) {
-  std::string actual = TypeText(tensor.actual.dtype, tensor.actual.shape);
-  std::string reference = TypeText(tensor.reference.dtype, tensor.reference.shape);
+  std::string actual = TypeText(tensor.actual().dtype, tensor.actual().shape);
+  std::string reference = TypeText(tensor.reference().dtype, tensor.reference().shape);
   if (tensor.relation == Relation::kMissing) return reference;
   if (tensor.relation == Relation::kUnexpected || actual == reference) return actual;
-  return Cat(tensor.comparable() ? Name(tensor.reference.dtype) : reference, " -> ", actual);
+  return Cat(tensor.comparable() ? Name(tensor.reference().dtype) : reference, " -> ", actual);
 }
 
 std::string CosText(double cos) {

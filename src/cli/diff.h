@@ -26,16 +26,22 @@ struct DiffOptions {
 };
 
 struct DiffRow {
+  struct Notes {
+    std::string cause;   // "likely cause: ...", if there is one.
+    std::string advice;  // For the first that has any.
+  };
   const ComparedTensor* tensor;
   bool fails = false;
-  double severity = 0;      // With bounds, its error over its bound.
-  std::string cause = {};   // "likely cause: ...", for those of the worst that fail and have one.
-  std::string advice = {};  // For the first of those that has any.
+  double severity = 0;                      // With bounds, its error over its bound.
+  std::shared_ptr<const Notes> notes = {};  // Only for those of the worst that fail.
+
+  std::string cause() const { return notes ? notes->cause : ""; }
+  std::string advice() const { return notes ? notes->advice : ""; }
 
   // Whether the figures of the whole tensor leave it unclear why it fails.
   bool NeedsMoreThanFigures() const {
     return fails && tensor->comparable() &&
-           (tensor->is_packed || tensor->spans.count > 0 || !tensor->sums.finite() ||
+           (tensor->is_packed() || tensor->failed_spans || !tensor->sums.finite() ||
             tensor->sums.max_abs == 0);
   }
 };

@@ -4,6 +4,7 @@
 
 #include "checks/comparison/check.h"
 #include "checks/comparison/pair_text.h"
+#include "cli/heat_map.h"
 #include "cli/markup.h"
 #include "cli/page.h"
 #include "cli/wording.h"
@@ -27,10 +28,10 @@ std::string RelationCountsHtml(const Diff& diff) {
 std::string NoteOf(const DiffRow& row) {
   const ComparedTensor& tensor = *row.tensor;
   if (row.NeedsMoreThanFigures()) {
-    return Cat(DifferenceText(tensor), row.advice.empty() ? "" : "; ", row.advice);
+    return Cat(DifferenceText(tensor), row.advice().empty() ? "" : "; ", row.advice());
   }
   if (tensor.relation != Relation::kChanged || !(tensor.sums.max_abs > 0)) return "";
-  return "most " + PlaceText(tensor.actual.dtype, tensor.actual.shape, tensor.sums.worst);
+  return "most " + PlaceText(tensor.actual().dtype, tensor.actual().shape, tensor.sums.worst);
 }
 
 PageRow PageRowOf(const DiffRow& row) {
@@ -40,7 +41,7 @@ PageRow PageRowOf(const DiffRow& row) {
                    .fails = row.fails,
                    .excess = row.severity,
                    .type = TypesText(tensor),
-                   .cause = row.cause,
+                   .cause = row.cause(),
                    .note = NoteOf(row)};
   if (!tensor.comparable()) return shown;
   const Distance distance = tensor.sums.distance();
@@ -66,7 +67,10 @@ std::string DiffHtml(const Diff& diff) {
                                Cat("<pre>", MarkupLines(diff.divergence_lines), "</pre>"));
   section.has_bounds = diff.has_bounds;
   section.columns = {"relerr", "cos", "max_abs"};
-  for (const DiffRow& row : diff.rows) section.rows.push_back(PageRowOf(row));
+  for (RowChooser chooser; const DiffRow& row : diff.rows) {
+    if (chooser.Shows(row.tensor->name)) section.rows.push_back(PageRowOf(row));
+  }
+  section.rows_left_out = diff.rows.size() - section.rows.size();
   return PageHtml(Cat(ReferenceText(diff.actual), " against ", ReferenceText(diff.reference)),
                   {section});
 }

@@ -55,8 +55,8 @@ void AddDiffRow(const DiffRow& row, bool mark_failures, Table& table) {
   const ComparedTensor& tensor = *row.tensor;
   const Distance distance = tensor.sums.distance();
   const auto figure = [&](std::string text) {
-    return tensor.comparable() && !tensor.is_packed ? Table::Cell{std::move(text)}
-                                                    : Table::Cell{"-", Ink::kDim};
+    return tensor.comparable() && !tensor.is_packed() ? Table::Cell{std::move(text)}
+                                                      : Table::Cell{"-", Ink::kDim};
   };
   const bool is_changed = tensor.relation == Relation::kChanged;
   table.AddRow({{mark_failures && row.fails ? "FAIL" : "", Ink::kRed},
@@ -67,8 +67,8 @@ void AddDiffRow(const DiffRow& row, bool mark_failures, Table& table) {
                 {NameText(tensor.name) +
                  (is_changed ? "" : Cat("  (", RelationWord(tensor.relation), ")"))}});
   if (row.NeedsMoreThanFigures()) table.AddNote(DifferenceText(tensor));
-  if (!row.cause.empty()) table.AddNote(Paint(Ink::kYellow, row.cause));
-  if (!row.advice.empty()) table.AddNote(row.advice);
+  if (!row.cause().empty()) table.AddNote(Paint(Ink::kYellow, row.cause()));
+  if (!row.advice().empty()) table.AddNote(row.advice());
 }
 
 std::string WorstTensorsText(const Diff& diff) {

@@ -26,10 +26,10 @@ std::string TupleText(const Shape& shape) {
 
 std::string TsvShape(const ComparedTensor& tensor) {
   if (tensor.relation == Relation::kShapeMismatch) {
-    return Cat(TupleText(tensor.reference.shape), " -> ", TupleText(tensor.actual.shape));
+    return Cat(TupleText(tensor.reference().shape), " -> ", TupleText(tensor.actual().shape));
   }
   return TupleText(
-      (tensor.relation == Relation::kMissing ? tensor.reference : tensor.actual).shape);
+      (tensor.relation == Relation::kMissing ? tensor.reference() : tensor.actual()).shape);
 }
 
 // Different names give different keys. An apostrophe keeps a spreadsheet from running a formula,
@@ -51,24 +51,26 @@ std::string TsvFigures(const ComparedTensor& tensor) {
 
 std::string TsvLine(const ComparedTensor& tensor) {
   return Cat(TsvClassification(tensor.relation), '\t', TsvFigures(tensor), '\t',
-             tensor.relation == Relation::kUnexpected ? "" : Name(tensor.reference.dtype), '\t',
-             tensor.relation == Relation::kMissing ? "" : Name(tensor.actual.dtype), '\t',
+             tensor.relation == Relation::kUnexpected ? "" : Name(tensor.reference().dtype), '\t',
+             tensor.relation == Relation::kMissing ? "" : Name(tensor.actual().dtype), '\t',
              TsvShape(tensor), '\t', TsvKey(tensor.name), '\n');
 }
 
 // By falling relerr, whatever the bounds; then the tensors that have none.
-std::tuple<Relation, double, std::string_view> TsvOrder(const ComparedTensor& tensor) {
-  if (!tensor.comparable()) return {tensor.relation, 0, tensor.name};
-  return {Relation::kChanged, -tensor.sums.distance().relerr, tensor.name};
+std::pair<Relation, double> TsvOrder(const ComparedTensor& tensor) {
+  if (!tensor.comparable()) return {tensor.relation, 0};
+  return {Relation::kChanged, -tensor.sums.distance().relerr};
 }
 
 }  // namespace
 
 std::string DiffTsv(const Diff& diff) {
+  std::vector<std::pair<std::pair<Relation, double>, const ComparedTensor*>> ranked;
+  for (const ComparedTensor& tensor : diff.judged->tensors)
+    ranked.emplace_back(TsvOrder(tensor), &tensor);
+  std::ranges::sort(ranked);
   std::vector<const ComparedTensor*> tensors;
-  for (const DiffRow& row : diff.rows) tensors.push_back(row.tensor);
-  std::sort(tensors.begin(), tensors.end(),
-            [](const auto* a, const auto* b) { return TsvOrder(*a) < TsvOrder(*b); });
+  for (const auto& [rank, tensor] : ranked) tensors.push_back(tensor);
   if (diff.divergence) {
     std::erase_if(tensors,
                   [](const auto* tensor) { return tensor->relation <= Relation::kShapeMismatch; });

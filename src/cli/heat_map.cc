@@ -249,6 +249,18 @@ class HeatMap {
 
 }  // namespace
 
+bool RowChooser::Shows(const std::string& name) {
+  constexpr std::size_t kWorstRows = 3000;
+  constexpr std::size_t kMostRows = 6000;
+  if (shown_ == kMostRows) return false;
+  const std::optional<LayerPlace> place = FindLayerPlace(name);
+  const bool fills_a_cell =
+      place && cells_.emplace(place->stack, place->layer, place->module).second;
+  if (shown_ >= kWorstRows && !fills_a_cell) return false;
+  ++shown_;
+  return true;
+}
+
 std::string HeatMapHtml(const PageSection& section, std::size_t first_id) {
   return HeatMap(section, first_id).Html();
 }

@@ -113,8 +113,10 @@ Reply RunInit(const Settings& settings, const InitOptions& options) {
   for (std::optional<Path>* path : {&starter.source.path, &starter.source.adapter}) {
     if (*path) *path = PathFromProject(**path, options.folder);
   }
-  CreateAllOrNone(
-      paths, {StarterBuildText(), StarterTestText(starter, settings), LockFileText(DataOf(lock))});
+  std::string lock_text;
+  WriteLockFile(DataOf(lock), [&](std::int64_t, std::string_view piece) { lock_text += piece; });
+  CreateAllOrNone(paths,
+                  {StarterBuildText(), StarterTestText(starter, settings), std::move(lock_text)});
   return {Outcome::kHolds, settings.json ? WrittenJson(checkpoint, paths, checks)
                                          : InitText(checkpoint, options, paths, checks)};
 }

@@ -1,5 +1,9 @@
 #include "cli/inputs.h"
 
+#if __has_include(<malloc.h>)
+#include <malloc.h>
+#endif
+
 #include "ckptest/lock.h"
 #include "cli/out_of_memory.h"
 #include "cli/progress.h"
@@ -21,6 +25,9 @@ Inputs OpenWhole(const std::vector<Path>& paths, const OpenOptions& limits,
   std::vector<Path> all = paths;
   if (lock) all.push_back(*lock);
   NameIfOutOfMemory(all);
+#ifdef __GLIBC__
+  malloc_trim(0);  // The headers of a large model leave tens of MiB free, in scattered pieces.
+#endif
   return inputs;
 }
 

@@ -21,6 +21,23 @@ using Json = nlohmann::ordered_json;
 
 std::string JsonText(const Json& value) { return value.dump(1, ' ', true) + '\n'; }
 
+// JsonText of the object with "tensors" last. As a document, those would take many times their
+// text.
+template <class Item>
+std::string TextWithTensors(Json object, const std::vector<Item>& tensors,
+                            Json (*json_of)(const Item&)) {
+  object["tensors"] = Json::array();
+  std::string text = JsonText(object);
+  text.erase(text.rfind(']'));
+  for (const Item& tensor : tensors) {
+    text += &tensor == tensors.data() ? "\n  " : ",\n  ";
+    for (const char letter : json_of(tensor).dump(1, ' ', true))
+      text += letter == '\n' ? std::string_view("\n  ") : std::string_view(&letter, 1);
+  }
+  text += "\n ]\n}\n";
+  return text;
+}
+
 // Not null, which would compare as less than any bound.
 Json FigureJson(double value) {
   if (std::isfinite(value)) return value;
@@ -99,12 +116,12 @@ Json DiffRowJson(const DiffRow& row) {
   Json json = {{"name", ValidUtf8(tensor.name)},
                {"relation", RelationWord(tensor.relation)},
                {"passes", !row.fails}};
-  if (tensor.relation != Relation::kUnexpected) json["reference"] = SideJson(tensor.reference);
-  if (tensor.relation != Relation::kMissing) json["actual"] = SideJson(tensor.actual);
+  if (tensor.relation != Relation::kUnexpected) json["reference"] = SideJson(tensor.reference());
+  if (tensor.relation != Relation::kMissing) json["actual"] = SideJson(tensor.actual());
   if (tensor.comparable()) json.update(DistanceJson(tensor.sums.distance()));
   if (tensor.comparable() && row.fails) json["difference"] = DifferenceText(tensor);
-  if (!row.cause.empty()) json["cause"] = row.cause;
-  if (!row.advice.empty()) json["advice"] = row.advice;
+  if (!row.cause().empty()) json["cause"] = row.cause();
+  if (!row.advice().empty()) json["advice"] = row.advice();
   return json;
 }
 
@@ -204,14 +221,12 @@ std::string ByInputJson(const std::vector<ScaleSurvey>& surveys, Json (*part)(co
 
 std::string ListingJson(const Listing& listing) {
   const Artifact& artifact = ArtifactOf(listing.checkpoint);
-  Json tensors = Json::array();
-  for (const ListedTensor& listed : listing.tensors) tensors.push_back(ListedJson(listed));
-  return JsonText(
+  return TextWithTensors(
       {{"checkpoint", CheckpointJson(listing.checkpoint)},
        {"flaws", artifact.flaws},
        {"schemes", listing.schemes},
-       {"metadata", artifact.metadata ? StrictJson(artifact.metadata()) : Json::object()},
-       {"tensors", std::move(tensors)}});
+       {"metadata", artifact.metadata ? StrictJson(artifact.metadata()) : Json::object()}},
+      listing.tensors, ListedJson);
 }
 
 std::string DiffJson(const Diff& diff) {
@@ -219,12 +234,8 @@ std::string DiffJson(const Diff& diff) {
   for (const Relation relation : kAllRelations) {
     counts[std::string(RelationWord(relation))] = diff.Count(relation);
   }
-  Json tensors = Json::array();
-  bool any_comparable = false;
-  for (const DiffRow& row : diff.rows) {
-    tensors.push_back(DiffRowJson(row));
-    any_comparable |= row.tensor->comparable();
-  }
+  const bool any_comparable =
+      std::ranges::any_of(diff.judged->tensors, &ComparedTensor::comparable);
   Json json = {{"outcome", OutcomeKey(diff.outcome)},
                {"message", diff.verdict + diff.extras},
                {"reference", CheckpointJson(diff.reference)},
@@ -233,8 +244,7 @@ std::string DiffJson(const Diff& diff) {
                {"overall", any_comparable ? DistanceJson(diff.pooled) : Json()},
                {"settings", diff.settings}};
   if (diff.divergence) json["in_order"] = DivergenceJson(*diff.divergence);
-  json["tensors"] = std::move(tensors);
-  return JsonText(json);
+  return TextWithTensors(std::move(json), diff.rows, DiffRowJson);
 }
 
 std::string ScalesJson(Outcome outcome, const std::vector<ScaleSurvey>& surveys) {

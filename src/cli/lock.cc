@@ -10,9 +10,9 @@
 
 namespace ckptest::detail::cli {
 
-Lock LockWithProgress(const Checkpoint& checkpoint) {
+Lock LockWithProgress(const Checkpoint& checkpoint, const LockOptions& options) {
   const Progress progress("locking", BytesOfOnePass(checkpoint));
-  return Lock::Of(checkpoint);
+  return Lock::Of(checkpoint, options);
 }
 
 Reply RunLock(const Settings& settings, const LockArguments& options) {
@@ -22,7 +22,7 @@ Reply RunLock(const Settings& settings, const LockArguments& options) {
   }
   const Checkpoint checkpoint = OpenInput(options.path, settings);
   RequireSafeOutputs({{"-o", options.out}}, FilesOf({checkpoint}));
-  LockWithProgress(checkpoint).Write(options.out);
+  LockWithProgress(checkpoint, {.sketches = !options.no_sketches}).Write(options.out);
   if (settings.json) return {Outcome::kHolds, WrittenJson(checkpoint, {options.out})};
   return {Outcome::kHolds,
           Cat("Locked ", CheckpointText(checkpoint), " in ", PathText(options.out), '\n')};

@@ -10,9 +10,10 @@ namespace ckptest::detail::cli {
 struct LockArguments {
   Path path;
   Path out;
+  bool no_sketches = false;
 };
 
-Lock LockWithProgress(const Checkpoint& checkpoint);
+Lock LockWithProgress(const Checkpoint& checkpoint, const LockOptions& options = {});
 
 Reply RunLock(const Settings& settings, const LockArguments& options);
 

@@ -35,6 +35,12 @@ std::string FigureCell(const PageFigure& figure) {
              "</td>");
 }
 
+std::string TableTitle(const PageSection& section) {
+  if (section.rows_left_out == 0) return "Every tensor";
+  return Cat(Count(section.rows.size()), " of ", Count(section.rows.size() + section.rows_left_out),
+             " tensors: the worst of all, and the worst of each cell of the map");
+}
+
 std::string SectionTable(const PageSection& section, std::size_t first_id) {
   std::string html =
       R"(<input type="search" placeholder="Filter by name" aria-label="Filter by name">
@@ -69,8 +75,8 @@ std::string PageHtml(const std::string& title, const std::vector<PageSection>& s
     if (!section.rows.empty()) {
       // Open tables would push the other verdicts far down.
       html += Cat(HeatMapHtml(section, first_id), "<details", sections.size() == 1 ? " open" : "",
-                  "><summary>Every tensor</summary>\n", SectionTable(section, first_id),
-                  "</details>\n");
+                  "><summary>", TableTitle(section), "</summary>\n",
+                  SectionTable(section, first_id), "</details>\n");
     }
     html += "</section>\n";
     first_id += section.rows.size();

@@ -35,6 +35,7 @@ struct PageSection {
   bool has_bounds = false;
   std::vector<std::string> columns = {};
   std::vector<PageRow> rows = {};  // Worst first.
+  std::size_t rows_left_out = 0;
 };
 
 // One file, which loads nothing else.

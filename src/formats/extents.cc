@@ -30,8 +30,8 @@ std::string ExtentText(const Extent& extent) {
 
 void SortAndCheckExtents(const File& file, std::vector<Extent>& extents) {
   std::erase_if(extents, [](const Extent& extent) { return extent.begin == extent.end; });
-  std::stable_sort(extents.begin(), extents.end(),
-                   [](const Extent& a, const Extent& b) { return a.begin < b.begin; });
+  if (!std::ranges::is_sorted(extents, {}, &Extent::begin))
+    std::ranges::stable_sort(extents, {}, &Extent::begin);
   for (std::size_t i = 1; i < extents.size(); ++i) {
     const Extent& earlier = extents[i - 1];
     if (extents[i].begin >= earlier.end) continue;

@@ -1,6 +1,7 @@
 #include "formats/json_text.h"
 
 #include <algorithm>
+#include <istream>
 #include <limits>
 #include <new>
 #include <nlohmann/json.hpp>
@@ -60,22 +61,56 @@ void DisguiseNonFiniteWords(std::string& text) {
   }
 }
 
-[[noreturn]] void RefuseJsonAt(const Path& path, std::string_view text, std::size_t offset,
-                               std::string_view cause) {
-  const std::string_view before = text.substr(0, offset);
-  const std::size_t line_start = before.rfind('\n') + 1;
-  ThrowArtifactError(path, Cat(offset < text.size() ? "invalid JSON" : "truncated JSON",
-                               " at line ", std::count(before.begin(), before.end(), '\n') + 1,
-                               ", column ", before.size() - line_start + 1, ": ", cause));
-}
+// The text, a piece at a time.
+class JsonText final : public std::streambuf {
+ public:
+  explicit JsonText(Bytes bytes) : bytes_(std::move(bytes)), cursor_(bytes_->OpenCursor()) {}
+
+  [[noreturn]] void RefuseAt(const Path& path, std::int64_t offset, std::string_view cause) const {
+    JsonText again(bytes_);
+    std::int64_t line = 1;
+    std::int64_t column = 1;
+    for (std::int64_t at = 0; at < std::min(offset, bytes_->size()); ++at) {
+      const bool ends_line = again.sbumpc() == '\n';
+      line += ends_line ? 1 : 0;
+      column = ends_line ? 1 : column + 1;
+    }
+    ThrowArtifactError(path, Cat(offset < bytes_->size() ? "invalid JSON" : "truncated JSON",
+                                 " at line ", line, ", column ", column, ": ", cause));
+  }
+
+  // The parser takes a NUL for the end of the text.
+  void RequireNoNulSoFar(const Path& path) const {
+    if (first_nul_) RefuseAt(path, *first_nul_, "a NUL byte");
+  }
+
+ private:
+  int_type underflow() override {
+    piece_.resize(std::min<std::int64_t>(1 << 16, bytes_->size() - next_));
+    if (piece_.empty()) return traits_type::eof();
+    cursor_->Read(next_, std::as_writable_bytes(std::span(piece_)));
+    if (const std::size_t nul = piece_.find('\0'); nul != piece_.npos && !first_nul_)
+      first_nul_ = next_ + nul;
+    next_ += std::ssize(piece_);
+    setg(piece_.data(), piece_.data(), piece_.data() + piece_.size());
+    return traits_type::to_int_type(piece_[0]);
+  }
+
+  Bytes bytes_;
+  std::unique_ptr<ByteCursor> cursor_;
+  std::string piece_;
+  std::int64_t next_ = 0;
+  std::optional<std::int64_t> first_nul_;
+};
 
 // Builds the document without recursion, and refuses what nlohmann's own builder lets through.
 class StrictJsonBuilder final : public nlohmann::json::json_sax_t {
  public:
   using Json = nlohmann::json;
 
-  StrictJsonBuilder(Json& root, std::string_view text, const Path& path, const OpenOptions& options)
-      : next_(&root), text_(text), path_(path), options_(options) {}
+  StrictJsonBuilder(Json& root, const JsonText& text, const Path& path, const OpenOptions& options,
+                    const JsonList& list)
+      : next_(&root), text_(text), path_(path), options_(options), list_(list) {}
 
   bool null() override { return Add(nullptr); }
   bool boolean(bool value) override { return Add(value); }
@@ -99,11 +134,13 @@ class StrictJsonBuilder final : public nlohmann::json::json_sax_t {
     if (!is_new)
       ThrowArtifactError(path_, Cat("duplicate key ", Quoted(name), " in a JSON object"));
     next_ = &member->second;
+    if (open_.size() == 1) in_list_ = list_.take && name == list_.key;
     return true;
   }
 
   bool parse_error(std::size_t read, const std::string&, const Json::exception& error) override {
-    RefuseJsonAt(path_, text_, read - 1, JsonErrorCause(error));
+    text_.RequireNoNulSoFar(path_);
+    text_.RefuseAt(path_, static_cast<std::int64_t>(read) - 1, JsonErrorCause(error));
   }
 
  private:
@@ -112,7 +149,7 @@ class StrictJsonBuilder final : public nlohmann::json::json_sax_t {
   }
   bool Add(Json value) {
     NextSlot() = std::move(value);
-    return true;
+    return HandOver();
   }
   bool Enter(Json container) {
     RequireWithinLimit(path_, "the depth of JSON nesting", open_.size() + 1, options_, kMaxNesting);
@@ -121,15 +158,36 @@ class StrictJsonBuilder final : public nlohmann::json::json_sax_t {
   }
   bool Leave() {
     open_.pop_back();
+    return HandOver();
+  }
+  bool HandOver() {
+    if (!in_list_ || open_.size() != 2 || open_.back()->is_object() != list_.is_object) return true;
+    const auto item = open_.back()->begin();
+    list_.take(open_.back()->is_object() ? item.key() : std::string(), *item);
+    Dismantle(*open_.back());
     return true;
   }
 
   Json* next_;
   std::vector<Json*> open_;
-  std::string_view text_;
+  const JsonText& text_;
   const Path& path_;
   const OpenOptions& options_;
+  const JsonList& list_;
+  bool in_list_ = false;
 };
+
+nlohmann::json BuildJson(Bytes utf8, const Path& path, const OpenOptions& options,
+                         const JsonList& list) {
+  JsonText text(std::move(utf8));
+  std::istream stream(&text);
+  nlohmann::json root;
+  const DismantleAtExit guard(root);
+  StrictJsonBuilder builder(root, text, path, options, list);
+  nlohmann::json::sax_parse(stream, &builder);
+  text.RequireNoNulSoFar(path);
+  return std::exchange(root, nullptr);
+}
 
 // Only a document that was let past the default limit on nesting has anything deeper.
 void DismantleToDepth(nlohmann::json& value, std::int64_t depth) noexcept {
@@ -181,31 +239,27 @@ std::int64_t MostKeysAtDepth(std::string_view text, int depth) {
   return most;
 }
 
-nlohmann::json ParseJson(std::string_view text, const Path& path, const OpenOptions& options) {
+nlohmann::json ParseJson(std::string_view text, const Path& path, const OpenOptions& options,
+                         const JsonList& list) {
   std::string utf8 = AsUtf8(text);
-  // The parser would take a NUL for the end of the text.
-  if (const std::size_t nul = utf8.find('\0'); nul != utf8.npos) {
-    RefuseJsonAt(path, utf8, nul, "a NUL byte");
-  }
   DisguiseNonFiniteWords(utf8);
-  nlohmann::json root;
-  const DismantleAtExit guard(root);
-  StrictJsonBuilder builder(root, utf8, path, options);
-  nlohmann::json::sax_parse(utf8, &builder);
-  return std::exchange(root, nullptr);
+  return BuildJson(BorrowedBytes(std::as_bytes(std::span(utf8))), path, options, list);
 }
 
-nlohmann::json ReadJsonFile(const Path& given, const OpenOptions& options) {
+nlohmann::json ReadJsonFile(const Path& given, const OpenOptions& options, const JsonList& list) {
   const FilePtr file = File::Open(given);
   const Path& path = file->path();
   return WatchingReads([&] {
-    if (const auto placeholder = DescribePlaceholder(ReadHead(*file))) {
+    const std::string head = ReadHead(*file);
+    if (const auto placeholder = DescribePlaceholder(head)) {
       ThrowArtifactError(path, Cat("not JSON: ", *placeholder));
     }
     RequireWithinLimit(path, "the JSON file's size in bytes", file->size(), options,
                        kMaxHeaderBytes);
     try {
-      return ParseJson(ReadString(*file, 0, file->size()), path, options);
+      // The parser skips a byte-order mark, but UTF-16 has to be converted first.
+      if (list.take && head.find('\0') == head.npos) return BuildJson(file, path, options, list);
+      return ParseJson(ReadString(*file, 0, file->size()), path, options, list);
     } catch (const std::bad_alloc&) {
       ThrowIoError(path, "there is not enough memory to read its JSON");
     }

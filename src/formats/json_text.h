@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <exception>
 #include <filesystem>
+#include <functional>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
@@ -15,14 +16,23 @@ namespace ckptest::detail {
 // Whether the first character after any white space is a brace.
 bool StartsAsJsonObject(std::string_view text);
 
+// An array or an object at the top level whose items are handed over one by one, and not kept. So
+// it is for `take` to notice a duplicate key.
+struct JsonList {
+  std::string_view key = {};
+  bool is_object = false;
+  std::function<void(const std::string& key, const nlohmann::json& item)> take = {};
+};
+
 // Throws ArtifactError, naming `path`, for broken JSON (with the line and column), a duplicate key,
 // or nesting beyond the limit.
 nlohmann::json ParseJson(std::string_view text, const std::filesystem::path& path,
-                         const OpenOptions& options = {});
+                         const OpenOptions& options = {}, const JsonList& list = {});
 
 // The same for a file, which may be no larger than options.max_header_bytes. Throws IoError if
-// memory runs out.
-nlohmann::json ReadJsonFile(const std::filesystem::path& path, const OpenOptions& options = {});
+// memory runs out. With a list, the text is not held either, and NaN and Infinity are refused.
+nlohmann::json ReadJsonFile(const std::filesystem::path& path, const OpenOptions& options = {},
+                            const JsonList& list = {});
 
 // nlohmann's destructor allocates, so it ends the process when memory has run out. This empties a
 // document without allocating. Whoever holds one of a file's size keeps a DismantleAtExit beside

@@ -45,6 +45,7 @@ class SubrangeSource final : public ByteSource {
   }
 
   std::int64_t size() const override { return length_; }
+  Base base() const override { return {whole_.get(), start_}; }
   ReadPattern pattern() const override { return whole_->pattern(); }
   Nesting nesting() const override { return nesting_; }
   void Foretell(std::int64_t offset, std::int64_t length, Forecast& forecast) const override {

@@ -45,6 +45,16 @@ struct WantedRange {
 
 using Forecast = std::vector<WantedRange>;
 
+class ByteSource;
+
+// Where a source begins in the one that it is a plain range of, which may be itself.
+struct Base {
+  const ByteSource* source = nullptr;
+  std::int64_t offset = 0;
+
+  auto operator<=>(const Base&) const = default;
+};
+
 // Immutable, and shared between threads.
 class ByteSource {
  public:
@@ -52,6 +62,7 @@ class ByteSource {
 
   virtual std::int64_t size() const = 0;
   virtual std::unique_ptr<ByteCursor> OpenCursor() const = 0;
+  virtual Base base() const { return {this}; }
   virtual ReadPattern pattern() const { return {}; }
   virtual Nesting nesting() const { return {}; }  // A view on views overrides it.
 

@@ -8,13 +8,13 @@
 #include <cstdint>
 #include <cstdlib>
 #include <exception>
-#include <fstream>
 #include <mutex>
 #include <string_view>
 #include <thread>
 #include <vector>
 
 #include "ckptest/error.h"
+#include "io/cpu_quota.h"
 #include "io/read_watch.h"
 #include "text/text.h"
 
@@ -23,18 +23,8 @@ namespace {
 
 thread_local std::optional<int> thread_limit;
 
-// A container may see every core of its host, and be allowed the time of two.
-int CgroupCoreQuota() {
-  std::ifstream limits("/sys/fs/cgroup/cpu.max");
-  limits.imbue(std::locale::classic());
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  if (!(limits >> quota >> period) || quota <= 0 || period <= 0) return kMostThreads;
-  return static_cast<int>(std::min<std::int64_t>((quota + period - 1) / period, kMostThreads));
-}
-
 int UsableCores() {
-  static const int quota = CgroupCoreQuota();
+  static const int quota = std::min(CgroupCoreQuota().value_or(kMostThreads), kMostThreads);
   cpu_set_t allowed;
   const int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                         ? CPU_COUNT(&allowed)

@@ -27,6 +27,7 @@ std::string Sha256Hasher::Finish() {
   std::array<unsigned char, 32> digest = {};
   RequireOpenSsl(EVP_DigestFinal_ex(context_.get(), digest.data(), nullptr) == 1);
   std::string hex;
+  hex.reserve(2 * digest.size());
   for (const unsigned char byte : digest) {
     hex += "0123456789abcdef"[byte >> 4];
     hex += "0123456789abcdef"[byte & 15];

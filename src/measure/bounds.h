@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <optional>
 #include <tuple>
@@ -41,7 +42,7 @@ std::vector<Pool> FailingPools(const std::vector<Measured>& tensors) {
   using Bound = std::optional<double>;
   std::map<std::tuple<Bound, Bound, Bound>, Pool> pools;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
-    const Tolerance& tolerance = tensors[i].tolerance;
+    const Tolerance& tolerance = std::invoke(&Measured::tolerance, tensors[i]);
     if (tolerance.over != Over::kAll) continue;
     Pool& pool = pools[{tolerance.relerr, tolerance.cos, tolerance.max_abs}];
     pool.tolerance = tolerance;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <ostream>
 #include <tuple>
 #include <utility>
@@ -23,16 +24,16 @@ namespace ckptest {
 namespace detail {
 namespace {
 
-Side SideOf(const Tensor& tensor) { return {tensor.dtype(), tensor.shape()}; }
+void Describe(const Tensor& tensor, Side& side) {
+  side.dtype = tensor.dtype();
+  side.shape = DataOf(tensor).shape;
+}
 
-// The values in one row or matrix, or 0 if the tensor is judged whole.
-std::int64_t SpanValues(const ComparedTensor& tensor) {
-  const Shape& shape = tensor.actual.shape;
-  if (tensor.span.kind == Span::kWhole) return 0;
-  std::int64_t span = Info(tensor.actual.dtype).values_per_element();
-  for (std::size_t axis = shape.size() - tensor.span.axes; axis < shape.size(); ++axis)
-    span *= shape[axis];
-  return span < tensor.size ? span : 0;
+auto FieldsOf(const PairForm& form) {
+  const Tolerance& bounds = form.tolerance;
+  return std::tie(form.size, form.actual.dtype, form.reference.dtype, form.actual.shape,
+                  form.reference.shape, bounds.relerr, bounds.cos, bounds.max_abs, bounds.over,
+                  form.span.kind, form.span.axes, form.is_packed);
 }
 
 Tolerance ChooseTolerance(const ToleranceFor& tolerance_for, const std::string& name,
@@ -46,14 +47,29 @@ Tolerance ChooseTolerance(const ToleranceFor& tolerance_for, const std::string& 
   return tolerance;
 }
 
-// A tensor that is made on demand is not made just to say what type it has.
-ComparedTensor OnOneSideOnly(const CheckpointEntry& entry, Relation relation) {
-  ComparedTensor result;
-  result.name = entry.name;
-  result.relation = relation;
-  Side& side = relation == Relation::kMissing ? result.reference : result.actual;
-  if (!entry.make) side = SideOf(entry.tensor);
-  return result;
+PairPlan PlanOf(const PairForm& form, const CompareOptions& options) {
+  const bool may_skip_worst =
+      !options.locate_all && form.tolerance.over == Over::kTensor && !form.tolerance.max_abs;
+  return {.actual = form.actual.dtype,
+          .reference = form.reference.dtype,
+          .skip_identical = options.skip_identical,
+          .detect_casts = options.detect_casts,
+          .skip_casts = options.skip_casts,
+          .span = form.SpanValues(),
+          .tolerance = form.tolerance,
+          .unlocated_size = may_skip_worst ? form.size : 0};
+}
+
+void Record(const PairTally& tally, ComparedTensor& result) {
+  result.relation = tally.relation();
+  result.sums = tally.sums();
+  // Codes that a file labels as floats may read as NaN.
+  if (result.is_packed() && result.relation == Relation::kIdentical) {
+    result.sums = {};
+    result.sums.count = result.size();
+  }
+  if (tally.span_failures().count > 0)
+    result.failed_spans = std::make_shared<const SpanFailures>(tally.span_failures());
 }
 
 // Integers may have another width, as an index does in I32 and in I64.
@@ -62,7 +78,8 @@ bool HasSameCodes(const ComparedTensor& tensor) {
     return Info(side.dtype).kind == DTypeKind::kInteger;
   };
   return tensor.relation == Relation::kIdentical ||
-         (is_integer(tensor.actual) && is_integer(tensor.reference) && tensor.sums.max_abs == 0);
+         (is_integer(tensor.actual()) && is_integer(tensor.reference()) &&
+          tensor.sums.max_abs == 0);
 }
 
 // Tensors that cannot be measured are the worst; then the largest relerr.
@@ -72,12 +89,39 @@ auto Badness(const TensorDiff& diff) {
 
 }  // namespace
 
+std::int64_t PairForm::SpanValues() const {
+  if (span.kind == Span::kWhole) return 0;
+  std::int64_t values = Info(actual.dtype).values_per_element();
+  for (std::size_t axis = 0; axis < span.axes; ++axis) values *= actual.shape.rbegin()[axis];
+  return values < size ? values : 0;
+}
+
+// The tensors of a layer have few forms, and the next layer has them again.
+std::shared_ptr<const PairForm> Comparer::SharedForm() {
+  constexpr std::size_t kFormsRemembered = 16;
+  for (const auto& known : recent_forms_) {
+    if (FieldsOf(*known) == FieldsOf(form_)) return known;
+  }
+  if (recent_forms_.size() == kFormsRemembered) recent_forms_.pop_back();
+  return *recent_forms_.insert(recent_forms_.begin(), std::make_shared<const PairForm>(form_));
+}
+
+// A tensor that is made on demand is not made just to say what type it has.
+ComparedTensor Comparer::OnOneSideOnly(const CheckpointEntry& entry, Relation relation) {
+  form_ = {};
+  if (!entry.make)
+    Describe(entry.Resolve(), relation == Relation::kMissing ? form_.reference : form_.actual);
+  return {entry.name, relation, {}, SharedForm(), {}, {}};
+}
+
 Comparer::Comparer(const Checkpoint& actual, Checkpoint reference, CompareOptions options)
     : actual_(actual), reference_(std::move(reference)), options_(std::move(options)) {
   RequireTensors(actual, "the comparison");
   RequireTensors(reference_, "the comparison");
   const std::vector<CheckpointEntry>& left = DataOf(actual).entries;
   const std::vector<CheckpointEntry>& right = DataOf(reference_).entries;
+  pairings_.reserve(left.size());
+  small_.Reserve(std::min(left.size(), right.size()));
   results_.reserve(std::max(left.size(), right.size()));
   const bool forgives_extras = !SaveSameExtras(actual, reference_);
   const auto is_extra = [](const CheckpointEntry& entry) { return IsExtra(entry); };
@@ -114,24 +158,33 @@ void Comparer::Plan(const PassEntry& entry, Jobs& jobs) {
   ComparedTensor& result = results_[pairing.result];
   const Tensor& actual = entry.tensor();
   const Tensor reference = pairing.reference->Resolve();
-  result.actual = SideOf(actual);
-  result.reference = SideOf(reference);
-  if (result.actual.shape != result.reference.shape || actual.size() != reference.size()) {
+  Describe(actual, form_.actual);
+  Describe(reference, form_.reference);
+  const bool is_misshapen =
+      form_.actual.shape != form_.reference.shape || actual.size() != reference.size();
+  form_.size = is_misshapen ? 0 : actual.size();
+  form_.tolerance = {};
+  form_.span = {};
+  form_.is_packed = false;
+  if (options_.tolerance_for && !is_misshapen) {
+    std::optional<Over>& over = form_.tolerance.over;
+    form_.tolerance = ChooseTolerance(options_.tolerance_for, result.name, actual);
+    form_.is_packed = IsPackedData(actual_, result.name, actual) ||
+                      IsPackedData(reference_, result.name, reference);
+    if (form_.is_packed) over = Over::kTensor;
+    form_.span = SpanOf(over, result.name, actual, reference);
+    if (!over) over = form_.span.kind == Span::kWhole ? Over::kTensor : Over::kMatrix;
+  }
+  result.form = SharedForm();
+  if (is_misshapen) {
     result.relation = Relation::kShapeMismatch;
     return;
   }
-  result.size = actual.size();
-  if (options_.tolerance_for) {
-    result.tolerance = ChooseTolerance(options_.tolerance_for, result.name, actual);
-    result.is_packed = IsPackedData(actual_, result.name, actual) ||
-                       IsPackedData(reference_, result.name, reference);
-    if (result.is_packed) result.tolerance.over = Over::kTensor;
-    result.span = SpanOf(result.tolerance.over, result.name, actual, reference);
-    if (!result.tolerance.over)
-      result.tolerance.over = result.span.kind == Span::kWhole ? Over::kTensor : Over::kMatrix;
-  }
-  PairPlan plan = {actual.dtype(),        reference.dtype(),  options_.skip_identical,
-                   options_.detect_casts, SpanValues(result), result.tolerance};
+  const bool is_held = !DataOf(actual).made_on_demand && !DataOf(reference).made_on_demand;
+  if (is_held && !jobs.is_shared && !options_.detect_trips &&
+      small_.TryAdd(actual, reference, pairing.result))
+    return;
+  PairPlan plan = PlanOf(form_, options_);
   if (plan.span == 0) plan.order = StorageOrder::SharedBy(actual, reference);
   std::vector<Tensor> inputs = {plan.order ? plan.order->Of(actual) : actual,
                                 plan.order ? plan.order->Of(reference) : reference};
@@ -139,16 +192,17 @@ void Comparer::Plan(const PassEntry& entry, Jobs& jobs) {
     jobs.Add(inputs, TripCheck(plan.actual, plan.reference),
              [&result](const TripCheck& trip) { result.rounded_through = trip.through(); });
   }
-  jobs.Add(std::move(inputs), PairTally(plan), [&result](const PairTally& tally) {
-    result.relation = tally.relation();
-    result.sums = tally.sums();
-    // Codes that a file labels as floats may read as NaN.
-    if (result.is_packed && result.relation == Relation::kIdentical) {
-      result.sums = {};
-      result.sums.count = result.size;
-    }
-    result.spans = tally.span_failures();
+  jobs.Add(std::move(inputs), PairTally(plan),
+           [&result](const PairTally& tally) { Record(tally, result); });
+}
+
+std::vector<ComparedTensor> Comparer::Take() {
+  small_.Read([&](std::size_t index, const Chunk& chunk) {
+    PairTally tally(PlanOf(*results_[index].form, options_));
+    tally.Absorb(chunk);
+    Record(tally, results_[index]);
   });
+  return std::move(results_);
 }
 
 std::vector<ComparedTensor> CompareTensors(const Checkpoint& actual, const Checkpoint& reference,
@@ -159,31 +213,38 @@ std::vector<ComparedTensor> CompareTensors(const Checkpoint& actual, const Check
 }
 
 bool ExceedsTolerance(const ComparedTensor& tensor) {
-  if (tensor.is_packed) return !HasSameCodes(tensor);
-  if (tensor.tolerance.over == Over::kAll) return false;
-  if (tensor.spans.spans > 0) return tensor.spans.count > 0;
-  return !IsWithin(tensor.sums.distance(), tensor.tolerance);
+  if (tensor.is_packed()) return !HasSameCodes(tensor);
+  if (tensor.tolerance().over == Over::kAll) return false;
+  if (tensor.form->SpanValues() > 0) return tensor.failed_spans != nullptr;
+  return !IsWithin(tensor.sums.distance(), tensor.tolerance());
 }
 
 PairSums PooledSums(const std::vector<ComparedTensor>& tensors) {
   PairSums pooled;
   for (const ComparedTensor& tensor : tensors) {
-    if (tensor.comparable() && !tensor.is_packed) pooled.Merge(tensor.sums);
+    if (tensor.comparable() && !tensor.is_packed()) pooled.Merge(tensor.sums);
   }
   return pooled;
 }
 
 Comparison ToComparison(const std::vector<ComparedTensor>& tensors) {
-  Comparison comparison;
+  std::vector<TensorDiff> by_name;
   for (const ComparedTensor& tensor : tensors) {
-    comparison.tensors.push_back({tensor.name, tensor.relation, std::nullopt});
-    if (tensor.comparable()) comparison.tensors.back().distance = tensor.sums.distance();
+    by_name.push_back({tensor.name, tensor.relation, std::nullopt});
+    if (tensor.comparable()) by_name.back().distance = tensor.sums.distance();
+  }
+  std::vector<std::uint32_t> worst_first(tensors.size());
+  std::iota(worst_first.begin(), worst_first.end(), 0);
+  std::ranges::stable_sort(worst_first, std::greater(),
+                           [&](std::uint32_t i) { return Badness(by_name[i]); });
+  Comparison comparison;
+  comparison.positions_by_name.resize(tensors.size());
+  for (const std::uint32_t index : worst_first) {
+    comparison.positions_by_name[index] = comparison.tensors.size();
+    comparison.tensors.push_back(std::move(by_name[index]));
   }
   if (std::ranges::any_of(tensors, &ComparedTensor::comparable))
     comparison.pooled = PooledSums(tensors).distance();
-  std::stable_sort(
-      comparison.tensors.begin(), comparison.tensors.end(),
-      [](const auto& left, const auto& right) { return Badness(left) > Badness(right); });
   return comparison;
 }
 
@@ -198,6 +259,14 @@ std::string_view Name(Relation relation) {
 std::ostream& operator<<(std::ostream& out, Relation relation) { return out << Name(relation); }
 
 TensorDiff Comparison::at(std::string_view name) const {
+  // By hand, since the standard searches demand an order that a caller may have undone.
+  for (std::size_t low = 0, high = positions_by_name.size(); low < high;) {
+    const std::size_t middle = std::midpoint(low, high);
+    if (positions_by_name[middle] >= tensors.size()) break;
+    const TensorDiff& diff = tensors[positions_by_name[middle]];
+    if (diff.name == name) return diff;
+    diff.name < name ? low = middle + 1 : high = middle;
+  }
   for (const TensorDiff& diff : tensors) {
     if (diff.name == name) return diff;
   }

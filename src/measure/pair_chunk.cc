@@ -14,10 +14,6 @@ bool SumsAreFinite(const LaneSums& sums) {
 // Whether the squares that underflowed are negligible beside that of the largest value.
 bool EscapesUnderflow(double max_abs, double floor) { return max_abs == 0 || max_abs >= floor; }
 
-bool LoadsIntoLanes(DType dtype) {
-  return dtype == DType::kF32 || dtype == DType::kF16 || dtype == DType::kBF16;
-}
-
 bool IsWiderThanDouble(DType dtype) { return dtype == DType::kI64 || dtype == DType::kU64; }
 
 }  // namespace

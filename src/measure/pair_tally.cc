@@ -30,11 +30,18 @@ void PairTally::Absorb(const Chunk& chunk) {
     if (same && plan_.skip_identical) return;
   }
   if (cast_) cast_->Absorb(chunk);
+  // Between two narrow types, chunks may be rounded in opposite directions, and the whole in none.
+  const auto is_wide = [](DType dtype) { return dtype == DType::kF32 || dtype == DType::kF64; };
+  if (cast_ && plan_.skip_casts && cast_->holds() &&
+      (is_wide(plan_.actual) || is_wide(plan_.reference)))
+    return;
 
   PairChunk pair(plan_.actual, plan_.reference, chunk);
   if (plan_.span > 0) return AbsorbSpans(pair, chunk);
   PairChunk::Range range = pair.Sum(0, chunk.count);
-  if (range.sums.max_abs > sums_.max_abs) pair.Locate(range);
+  const bool passes =
+      chunk.count == plan_.unlocated_size && IsWithin(range.sums.distance(), plan_.tolerance);
+  if (!passes && range.sums.max_abs > sums_.max_abs) pair.Locate(range);
   sums_.Merge(range.sums);
 }
 

@@ -21,8 +21,11 @@ struct PairPlan {
   DType reference;
   bool skip_identical = false;
   bool detect_casts = false;
+  bool skip_casts = false;
   std::int64_t span = 0;  // Values in each row or matrix that is held against `tolerance`, or 0.
   Tolerance tolerance = {};
+  // A chunk of this size is the whole tensor, and if it is within `tolerance`, it needs no `worst`.
+  std::int64_t unlocated_size = 0;
   std::optional<StorageOrder> order = {};  // In which the chunks come, if not row-major.
 };
 

@@ -30,6 +30,10 @@ struct LaneInput {
   const std::byte* bytes;
 };
 
+inline bool LoadsIntoLanes(DType dtype) {
+  return dtype == DType::kF32 || dtype == DType::kF16 || dtype == DType::kBF16;
+}
+
 LaneSums SumInF32Lanes(LaneInput actual, LaneInput reference, std::int64_t count);
 LaneSums SumInF64Lanes(const double* actual, const double* reference, std::int64_t count);
 
@@ -41,6 +45,7 @@ struct LaneStats {
 };
 
 // `values` is not empty.
+LaneStats StatsInLanes(LaneInput values, std::int64_t count);
 LaneStats StatsInLanes(std::span<const float> values);
 LaneStats StatsInLanes(std::span<const double> values);
 

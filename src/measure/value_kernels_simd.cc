@@ -167,43 +167,71 @@ void SumF64Pair(const double* actual, const double* reference, std::size_t count
   AddF64Sums(hn::CappedTag<double, 1>(), actual + done, reference + done, count - done, *sums);
 }
 
-template <class Tag, class Value>
-HWY_INLINE std::size_t AddStats(Tag d, const Value* values, std::size_t count, LaneStats& stats) {
+// load.Two(i, first, second) gives the two vectors from value i on.
+template <class Tag, class Load>
+HWY_INLINE std::size_t AddStats(Tag d, const Load& load, std::size_t count, LaneStats& stats) {
+  using Value = hn::TFromD<Tag>;
+  const hn::RebindToSigned<Tag> ints;
   const std::size_t lanes = hn::Lanes(d);
   const auto zero = hn::Zero(d);
   auto min = hn::Set(d, static_cast<Value>(stats.min));
   auto max = hn::Set(d, static_cast<Value>(stats.max));
-  const auto one = hn::Set(d, 1);
-  auto squares = zero, zeros = zero;
+  auto squares = zero;
+  auto zeros = hn::Zero(ints);
   std::size_t i = 0;
   // Two vectors a step, since each step waits for the sums of the one before.
   while (i + 2 * lanes <= count) {
     auto burst0 = zero, burst1 = zero;
     const std::size_t end = std::min(count - 2 * lanes + 1, i + 2 * lanes * kStepsPerFlush);
     for (; i < end; i += 2 * lanes) {
-      const auto v0 = hn::LoadU(d, values + i);
-      const auto v1 = hn::LoadU(d, values + i + lanes);
+      auto v0 = zero, v1 = zero;
+      load.Two(i, v0, v1);
       min = hn::Min(min, hn::Min(v0, v1));
       max = hn::Max(max, hn::Max(v0, v1));
       burst0 = hn::MulAdd(v0, v0, burst0);
       burst1 = hn::MulAdd(v1, v1, burst1);
-      zeros = hn::Add(zeros, hn::Add(hn::IfThenElseZero(hn::Eq(v0, zero), one),
-                                     hn::IfThenElseZero(hn::Eq(v1, zero), one)));
+      zeros = hn::Sub(zeros, hn::BitCast(ints, hn::VecFromMask(d, hn::Eq(v0, zero))));
+      zeros = hn::Sub(zeros, hn::BitCast(ints, hn::VecFromMask(d, hn::Eq(v1, zero))));
     }
     squares = hn::Add(squares, hn::Add(burst0, burst1));
   }
   stats.min = -Largest(d, hn::Neg(min));
   stats.max = Largest(d, max);
   stats.squares += Total(d, squares);
-  stats.zeros += static_cast<std::int64_t>(Total(d, zeros));
+  stats.zeros += hn::GetLane(hn::SumOfLanes(ints, zeros));
   return i;
 }
 
-template <class Value>
-void StatsOfRun(const Value* values, std::size_t count, LaneStats& stats) {
-  stats.min = stats.max = values[0];
-  for (std::size_t i = AddStats(hn::ScalableTag<Value>(), values, count, stats); i < count; ++i) {
-    const double value = values[i];
+template <class Format>
+struct StoredFloats {
+  const std::byte* bytes;
+
+  HWY_INLINE void Two(std::size_t i, FloatVec& first, FloatVec& second) const {
+    LoadTwo<Format>(bytes + i * Format::kBytes, first, second);
+  }
+  HWY_INLINE double One(std::size_t i) const {
+    alignas(64) std::byte padded[kMaxFloatLanes * sizeof(float)] = {};
+    std::memcpy(padded, bytes + i * Format::kBytes, Format::kBytes);
+    return hn::GetLane(Format::Load(padded));
+  }
+};
+
+struct StoredDoubles {
+  using Tag = hn::ScalableTag<double>;
+  const double* values;
+
+  HWY_INLINE void Two(std::size_t i, hn::Vec<Tag>& first, hn::Vec<Tag>& second) const {
+    first = hn::LoadU(Tag(), values + i);
+    second = hn::LoadU(Tag(), values + i + hn::Lanes(Tag()));
+  }
+  HWY_INLINE double One(std::size_t i) const { return values[i]; }
+};
+
+template <class Tag, class Load>
+void StatsOfRun(Tag d, const Load load, std::size_t count, LaneStats& stats) {
+  stats.min = stats.max = load.One(0);
+  for (std::size_t i = AddStats(d, load, count, stats); i < count; ++i) {
+    const double value = load.One(i);
     stats.min = std::min(stats.min, value);
     stats.max = std::max(stats.max, value);
     stats.squares += value * value;
@@ -211,12 +239,15 @@ void StatsOfRun(const Value* values, std::size_t count, LaneStats& stats) {
   }
 }
 
-void F32Stats(const float* values, std::size_t count, LaneStats* stats) {
-  StatsOfRun(values, count, *stats);
+void F32Stats(LaneInput in, std::size_t count, LaneStats* stats) {
+  if (in.dtype == DType::kBF16)
+    return StatsOfRun(FloatTag(), StoredFloats<BF16Lanes>{in.bytes}, count, *stats);
+  if (in.dtype == DType::kF16)
+    return StatsOfRun(FloatTag(), StoredFloats<F16Lanes>{in.bytes}, count, *stats);
+  StatsOfRun(FloatTag(), StoredFloats<F32Lanes>{in.bytes}, count, *stats);
 }
-
 void F64Stats(const double* values, std::size_t count, LaneStats* stats) {
-  StatsOfRun(values, count, *stats);
+  StatsOfRun(StoredDoubles::Tag(), StoredDoubles{values}, count, *stats);
 }
 
 // Adding the lowest bit of the mask to a saturated field carries into the bit above it.
@@ -244,14 +275,15 @@ template <class Tag>
 HWY_INLINE bool LanesRoundTo(Tag d, const float* wide, const float* narrow, std::size_t count,
                              float spare_bits, float min_normal) {
   const auto exponent_mask = hn::BitCast(d, hn::Set(hn::RebindToUnsigned<Tag>(), 0x7F800000U));
+  auto all_equal = hn::FirstN(d, hn::Lanes(d));
   for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
     const auto value = hn::LoadU(d, wide + i);
     const auto binade = hn::Max(hn::And(value, exponent_mask), hn::Set(d, min_normal));
     const auto magic = hn::CopySign(hn::Mul(binade, hn::Set(d, spare_bits)), value);
     const auto rounded = hn::Sub(hn::Add(value, magic), magic);
-    if (!hn::AllTrue(d, hn::Eq(rounded, hn::LoadU(d, narrow + i)))) return false;
+    all_equal = hn::And(all_equal, hn::Eq(rounded, hn::LoadU(d, narrow + i)));
   }
-  return true;
+  return hn::AllTrue(d, all_equal);
 }
 
 bool AllRoundTo(const float* wide, const float* narrow, std::size_t count, float spare_bits,
@@ -289,8 +321,12 @@ LaneSums SumInF64Lanes(const double* actual, const double* reference, std::int64
 }
 
 LaneStats StatsInLanes(std::span<const float> values) {
+  return StatsInLanes({DType::kF32, std::as_bytes(values).data()}, std::ssize(values));
+}
+
+LaneStats StatsInLanes(LaneInput values, std::int64_t count) {
   LaneStats stats;
-  HWY_DYNAMIC_DISPATCH(F32Stats)(values.data(), values.size(), &stats);
+  HWY_DYNAMIC_DISPATCH(F32Stats)(values, count, &stats);
   return stats;
 }
 

@@ -12,15 +12,20 @@ namespace ckptest {
 namespace detail {
 namespace {
 
-// Below `floor`, squares would underflow in the lanes.
+// Below these, squares would underflow in the lanes.
+constexpr double kLeastInF32Lanes = 1e-14;
+constexpr double kLeastInF64Lanes = 1e-140;
+
+bool TryToAddLanes(const LaneStats& lanes, std::int64_t count, double floor, ValueStats& stats) {
+  const double max_abs = std::max(-lanes.min, lanes.max);
+  if (!std::isfinite(lanes.squares) || (max_abs != 0 && max_abs < floor)) return false;
+  stats.Merge({stats.dtype, count, 0, lanes.zeros, lanes.min, lanes.max, lanes.squares});
+  return true;
+}
+
 template <class Value>
 void AddPieceStats(std::span<const Value> piece, double floor, ValueStats& stats) {
-  const LaneStats lanes = StatsInLanes(piece);
-  const double max_abs = std::max(-lanes.min, lanes.max);
-  if (std::isfinite(lanes.squares) && (max_abs == 0 || max_abs >= floor)) {
-    return stats.Merge(
-        {stats.dtype, std::ssize(piece), 0, lanes.zeros, lanes.min, lanes.max, lanes.squares});
-  }
+  if (TryToAddLanes(StatsInLanes(piece), std::ssize(piece), floor, stats)) return;
   stats.count += std::ssize(piece);
   for (const double value : piece) {
     if (!std::isfinite(value)) {
@@ -36,11 +41,24 @@ void AddPieceStats(std::span<const Value> piece, double floor, ValueStats& stats
 
 }  // namespace
 
-void ValueStats::Add(std::span<const float> piece) { AddPieceStats(piece, 1e-14, *this); }
-void ValueStats::Add(std::span<const double> piece) { AddPieceStats(piece, 1e-140, *this); }
+void ValueStats::Add(std::span<const float> piece) {
+  AddPieceStats(piece, kLeastInF32Lanes, *this);
+}
+void ValueStats::Add(std::span<const double> piece) {
+  AddPieceStats(piece, kLeastInF64Lanes, *this);
+}
 
 void ValueStats::Absorb(const Chunk& chunk) {
-  ForEachPieceOfAnyType(dtype, chunk, [&](std::int64_t, auto piece) { Add(piece); });
+  const DTypeInfo& info = Info(dtype);
+  for (std::int64_t at = 0; at < chunk.count; at += kMaxKernelValues) {
+    const std::int64_t run = std::min(kMaxKernelValues, chunk.count - at);
+    const std::array bytes = {chunk.bytes[0].subspan(info.BytesOf(at), info.BytesOf(run))};
+    if (LoadsIntoLanes(dtype) &&
+        TryToAddLanes(StatsInLanes({dtype, bytes[0].data()}, run), run, kLeastInF32Lanes, *this))
+      continue;
+    ForEachPieceOfAnyType(dtype, {chunk.first + at, run, bytes, chunk.worker},
+                          [&](std::int64_t, auto piece) { Add(piece); });
+  }
 }
 
 void ValueStats::Merge(const ValueStats& later) {

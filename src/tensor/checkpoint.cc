@@ -25,18 +25,14 @@ Checkpoint Picked(const Checkpoint& checkpoint, detail::Picks picks) {
   CheckpointData data = {{}, source.artifacts};
   data.entries.reserve(picks.size());
   for (detail::Pick& pick : picks) {
-    const CheckpointEntry& entry = source.entries[pick.index];
-    data.entries.push_back(
-        {std::move(pick.name), entry.tensor, entry.make, entry.make_calls, entry.turn});
+    data.entries.emplace_back(source.entries[pick.index]).name = std::move(pick.name);
   }
   return detail::MakeCheckpoint(std::move(data));
 }
 
-void AddArtifactOf(const std::string& name, const Tensor& tensor, CheckpointData& data) {
-  if (!detail::HoldsValue(tensor)) {
-    throw UsageError(Cat("the Tensor for ", detail::Quoted(name), " was never given a value"));
-  }
-  if (const auto& origin = DataOf(tensor).origin) data.AddArtifact(origin->artifact);
+void RequireValue(const std::string& name, const Tensor& tensor) {
+  if (detail::HoldsValue(tensor)) return;
+  throw UsageError(Cat("the Tensor for ", detail::Quoted(name), " was never given a value"));
 }
 
 }  // namespace
@@ -45,7 +41,8 @@ Checkpoint::Checkpoint(std::map<std::string, Tensor> tensors) {
   CheckpointData data;
   data.entries.reserve(tensors.size());
   for (auto& [name, tensor] : tensors) {
-    AddArtifactOf(name, tensor, data);
+    RequireValue(name, tensor);
+    if (const auto& origin = DataOf(tensor).origin) data.AddArtifact(origin->artifact);
     data.entries.push_back({name, std::move(tensor)});
   }
   *this = detail::MakeCheckpoint(std::move(data));
@@ -67,12 +64,12 @@ std::vector<std::string> Checkpoint::stored_names() const {
 }
 
 bool Checkpoint::contains(std::string_view name) const {
-  return DataOf(*this).Find(name) != nullptr;
+  return detail::FindEntry(*this, name) != nullptr;
 }
 
 Tensor Checkpoint::at(std::string_view name) const {
+  if (const CheckpointEntry* entry = detail::FindEntry(*this, name)) return entry->Resolve();
   const CheckpointData& data = DataOf(*this);
-  if (const CheckpointEntry* entry = data.Find(name)) return entry->Resolve();
   throw UsageError(
       Cat("no tensor is named ", detail::Quoted(name),
           data.artifacts.empty() ? "" : " in " + detail::PathText(data.artifacts[0]->path),
@@ -120,19 +117,8 @@ Checkpoint Checkpoint::NotIn(const Checkpoint& other) const {
 }
 
 Checkpoint Checkpoint::With(std::string name, Tensor tensor) const {
-  CheckpointData data = DataOf(*this);
-  AddArtifactOf(name, tensor, data);
-  auto place =
-      std::partition_point(data.entries.begin(), data.entries.end(),
-                           [&](const CheckpointEntry& entry) { return entry.name < name; });
-  if (place == data.entries.end() || place->name != name) {
-    std::int32_t last = 0;
-    for (const CheckpointEntry& entry : data.entries) last = std::max(last, entry.turn.number);
-    place = data.entries.emplace(place);
-    place->turn.number = last + 1;
-  }
-  *place = place->As(std::move(name), std::move(tensor));
-  return detail::MakeCheckpoint(std::move(data));
+  RequireValue(name, tensor);
+  return detail::WithEntry(*this, std::move(name), std::move(tensor));
 }
 
 Checkpoint Checkpoint::Cast(DType dtype) const {
@@ -180,7 +166,7 @@ std::ostream& operator<<(std::ostream& out, const Checkpoint& checkpoint) {
   std::string contents = detail::Count(std::ssize(data.entries), "tensor");
   std::int64_t bytes = 0;
   for (const CheckpointEntry& entry : data.entries) {
-    const detail::Bytes source = entry.make ? nullptr : DataOf(entry.tensor).bytes;
+    const detail::Bytes source = entry.make ? nullptr : DataOf(entry.Resolve()).bytes;
     if (!source || __builtin_add_overflow(bytes, source->size(), &bytes)) {
       bytes = 0;
       break;

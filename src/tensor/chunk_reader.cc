@@ -41,10 +41,15 @@ void ReadList::Foretell(std::int64_t first, std::int64_t count, Forecast& foreca
 
 void ChunkReader::Open(const ReadList& list) {
   list_ = &list;
-  for (Slot& slot : slots_) slot.cursor.reset();
   slots_.resize(std::max(slots_.size(), list.items_.size()));
-  for (std::size_t i = 0; i < list.items_.size(); ++i) {
-    if (!list.items_[i].program) slots_[i].cursor = list.items_[i].operand.bytes->OpenCursor();
+  for (std::size_t i = 0; i < slots_.size(); ++i) {
+    const bool is_read = i < list.items_.size() && !list.items_[i].program;
+    const ByteSource* source = is_read ? list.items_[i].operand.base.source : nullptr;
+    if (source == slots_[i].source) continue;
+    slots_[i].source = nullptr;
+    slots_[i].cursor.reset();
+    if (is_read) slots_[i].cursor = source->OpenCursor();
+    slots_[i].source = source;
   }
 }
 
@@ -55,7 +60,7 @@ void ChunkReader::Read(std::int64_t first, std::int64_t count) {
     Slot& slot = slots_[i];
     slot.bytes = slot.buffer.Reserve(info.BytesOf(count));
     if (!item.program) {
-      slot.cursor->Read(info.BytesOf(first), slot.bytes);
+      slot.cursor->Read(item.operand.base.offset + info.BytesOf(first), slot.bytes);
       continue;
     }
     leaf_bytes_.clear();

@@ -38,7 +38,8 @@ class ReadList {
 
 class ChunkReader {
  public:
-  // The list must last until the next call.
+  // Every list must outlive the reader, which keeps a cursor for as long as it is of use: one
+  // serves all the tensors of a file.
   void Open(const ReadList& list);
 
   // Reads the same whole blocks of every operand. They last until the next call.
@@ -50,6 +51,7 @@ class ChunkReader {
 
  private:
   struct Slot {
+    const ByteSource* source = nullptr;
     std::unique_ptr<ByteCursor> cursor;
     ScratchBuffer buffer;
     std::span<std::byte> bytes;

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "tensor/edits.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -16,8 +17,17 @@ struct Access {
   }
 };
 
+namespace {
+
+const std::shared_ptr<const CheckpointData>& HeldBy(const Checkpoint& checkpoint) {
+  if (!HoldsValue(checkpoint)) throw UsageError("this Checkpoint was never given a value");
+  return Access::Pointer(checkpoint);
+}
+
+}  // namespace
+
 Tensor CheckpointEntry::Resolve() const {
-  if (!make) return tensor;
+  if (!make) return table ? table->TensorAt(row) : tensor;
   TensorData data = DataOf(make());
   data.made_on_demand = true;
   return MakeTensor(std::move(data));
@@ -51,8 +61,20 @@ const TensorData& DataOf(const Tensor& tensor) {
 }
 
 const CheckpointData& DataOf(const Checkpoint& checkpoint) {
-  if (!HoldsValue(checkpoint)) throw UsageError("this Checkpoint was never given a value");
-  return *Access::Pointer(checkpoint);
+  const CheckpointData& data = *HeldBy(checkpoint);
+  return data.edited ? data.edited->Joined() : data;
+}
+
+Checkpoint WithEntry(const Checkpoint& checkpoint, std::string name, Tensor tensor) {
+  return MakeCheckpoint({{},
+                         {},
+                         std::make_shared<const EditedEntries>(HeldBy(checkpoint), std::move(name),
+                                                               std::move(tensor))});
+}
+
+const CheckpointEntry* FindEntry(const Checkpoint& checkpoint, std::string_view name) {
+  const CheckpointData& data = *HeldBy(checkpoint);
+  return data.edited ? data.edited->Find(name) : data.Find(name);
 }
 
 bool HoldsValue(const Tensor& tensor) { return Access::Pointer(tensor) != nullptr; }

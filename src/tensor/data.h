@@ -14,6 +14,7 @@
 #include "io/byte_source.h"
 #include "tensor/gather.h"
 #include "tensor/origin.h"
+#include "tensor/plain_tensor.h"
 
 namespace ckptest::detail {
 
@@ -60,12 +61,15 @@ struct Turn {
   bool is_recorded = false;  // By a Trace, so this is also the order of computing.
 };
 
+// The tensor is held in one of three ways. Resolve gives it, and is cheap unless `make` is set.
 struct CheckpointEntry {
   std::string name;
-  Tensor tensor;                      // Unless it is made on demand,
-  std::function<Tensor()> make = {};  // by a MapTensors callback.
-  int make_calls = 0;                 // How many callbacks and views one Resolve runs.
+  Tensor tensor = {};                 // As it is;
+  std::function<Tensor()> make = {};  // or made on demand, by a MapTensors callback;
+  int make_calls = 0;                 // (how many callbacks and views one Resolve runs)
   Turn turn = {};
+  std::uint32_t row = 0;  // or as a row of a table.
+  std::shared_ptr<const PlainTable> table = {};
 
   // What a view makes of it. Both keep its turn.
   CheckpointEntry As(std::string new_name, Tensor values) const;
@@ -74,10 +78,15 @@ struct CheckpointEntry {
   Tensor Resolve() const;
 };
 
+class EditedEntries;
+
 struct CheckpointData {
   std::vector<CheckpointEntry> entries;  // Sorted by name, and unique.
   // Every opened artifact behind the entries. The first is the one whose metadata counts.
   std::vector<std::shared_ptr<const Artifact>> artifacts = {};
+
+  // If it is set, it stands for both of those. DataOf never gives such data.
+  std::shared_ptr<const EditedEntries> edited = {};
 
   const CheckpointEntry* Find(std::string_view name) const;
   void AddArtifact(const std::shared_ptr<const Artifact>& artifact);  // Unless null, or there.
@@ -92,6 +101,10 @@ bool HoldsValue(const Checkpoint& checkpoint);
 // These throw UsageError for a default-constructed value.
 const TensorData& DataOf(const Tensor& tensor);
 const CheckpointData& DataOf(const Checkpoint& checkpoint);
+
+// For Checkpoint's own With, contains and at, which take no time in proportion to its size.
+Checkpoint WithEntry(const Checkpoint& checkpoint, std::string name, Tensor tensor);
+const CheckpointEntry* FindEntry(const Checkpoint& checkpoint, std::string_view name);
 
 // Copies of a value share its identity, and no other value has it while the result is held.
 std::weak_ptr<const void> IdentityOf(const Tensor& tensor);

@@ -17,7 +17,7 @@ bool HasExtras(const Checkpoint& checkpoint) {
 
 std::optional<Format> FormatOfWholeModule(const Checkpoint& checkpoint) {
   for (const CheckpointEntry& entry : DataOf(checkpoint).entries) {
-    if (entry.make) continue;
+    if (!HoldsValue(entry.tensor)) continue;
     const std::optional<Origin>& origin = DataOf(entry.tensor).origin;
     if (origin && origin->in_module && origin->artifact) return origin->artifact->format;
   }
@@ -28,7 +28,9 @@ std::optional<Format> FormatOfWholeModule(const Checkpoint& checkpoint) {
 
 bool IsExtra(const TensorData& tensor) { return tensor.origin && tensor.origin->is_extra; }
 
-bool IsExtra(const CheckpointEntry& entry) { return !entry.make && IsExtra(DataOf(entry.tensor)); }
+bool IsExtra(const CheckpointEntry& entry) {
+  return HoldsValue(entry.tensor) && IsExtra(DataOf(entry.tensor));
+}
 
 Checkpoint WithoutExtras(const Checkpoint& checkpoint) {
   if (!HasExtras(checkpoint)) return checkpoint;

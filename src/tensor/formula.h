@@ -13,6 +13,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "ckptest/tensor.h"
@@ -28,12 +29,17 @@ using ElementwiseFunction =
 // A lazy F64 tensor (C128, if the inputs are complex). Throws UsageError if their shapes differ.
 Tensor Elementwise(std::vector<Tensor> inputs, ElementwiseFunction function);
 
-// A tensor's values, with no shape. Equal operands are the same values.
+// A tensor's values, with no shape. Equal operands of one size are the same values.
 struct Operand {
   const ByteSource* bytes;
   DType dtype;
 
-  auto operator<=>(const Operand&) const = default;
+  Base base = bytes->base();
+
+  bool operator==(const Operand& other) const { return base == other.base && dtype == other.dtype; }
+  bool operator<(const Operand& other) const {
+    return std::tie(base, dtype) < std::tie(other.base, other.dtype);
+  }
 };
 
 // Throws ArtifactError if the tensor is unsupported. The result must not outlive it.

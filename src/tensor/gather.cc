@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <memory>
 #include <numeric>
 #include <optional>
@@ -9,6 +10,7 @@
 
 #include "io/scratch_buffer.h"
 #include "tensor/box_copy.h"
+#include "tensor/side_by_side.h"
 
 namespace ckptest::detail {
 namespace {
@@ -189,10 +191,6 @@ class TiledCursor final : public ByteCursor {
     std::unique_ptr<ByteCursor>& cursor = cursors_[index];
     if (!cursor) cursor = tile.layout.storage->OpenCursor();
     CopyBox(*cursor, overlap->from, std::move(overlap->box), to + overlap->to, staging_);
-
-    // A plain cursor has no state to lose, and it pins a file descriptor.
-    const ReadPattern stored = tile.layout.storage->pattern();
-    if (cursors_.size() > 8 && !stored.sequential && stored.task_bytes == 0) cursor.reset();
   }
 
   void ReleaseIfPassed(std::size_t index, const Shape& corner) {
@@ -229,6 +227,43 @@ void TiledSource::Foretell(std::int64_t offset, std::int64_t length, Forecast& f
              });
 }
 
+// Many narrow tiles that differ only along `axis`, and leave no gap there, become one.
+std::vector<Tile> JoinSlivers(std::int64_t element_bytes, std::vector<Tile> tiles,
+                              std::size_t axis) {
+  constexpr std::size_t kFewestSlivers = 9;
+  constexpr std::int64_t kWidestSliver = 16 << 10;
+  std::vector<Tile> joined;
+  std::map<std::pair<Shape, Shape>, std::vector<Tile>> lines;
+  for (Tile& tile : tiles) {
+    auto key = std::pair(tile.corner, tile.shape);
+    key.first[axis] = key.second[axis] = 0;
+    lines[key].push_back(std::move(tile));
+  }
+  for (auto& [key, line] : lines) {
+    std::ranges::sort(line, {}, &Tile::corner);
+    const std::int64_t rows =
+        ProductOf({key.second.begin(), key.second.begin() + static_cast<std::ptrdiff_t>(axis)});
+    Tile whole = {line[0].corner, key.second, {}};
+    std::vector<Bytes> parts;
+    for (const Tile& tile : line) {
+      const std::int64_t bytes = ProductOf(tile.shape) * element_bytes;
+      if (tile.corner[axis] != whole.corner[axis] + whole.shape[axis] ||
+          bytes / rows > kWidestSliver || !IsRowMajor(tile.shape, tile.layout.strides)) {
+        break;
+      }
+      whole.shape[axis] += tile.shape[axis];
+      parts.push_back(Subrange(tile.layout.storage, tile.layout.offset * element_bytes, bytes));
+    }
+    if (parts.size() < std::max(line.size(), kFewestSlivers) || rows == 1) {
+      std::ranges::move(line, std::back_inserter(joined));
+      continue;
+    }
+    whole.layout = {SideBySide(rows, std::move(parts)), 0, RowMajorStrides(whole.shape)};
+    joined.push_back(std::move(whole));
+  }
+  return joined;
+}
+
 }  // namespace
 
 std::vector<std::int64_t> RowMajorStrides(const Shape& shape) {
@@ -254,6 +289,8 @@ Bytes Gather(int element_bytes, const Shape& shape, StridedLayout layout) {
 Bytes Assemble(int element_bytes, const Shape& shape, std::vector<Tile> tiles) {
   std::erase_if(tiles, [](const Tile& tile) { return ProductOf(tile.shape) == 0; });
   if (tiles.empty()) return OwnedBytes(std::vector<std::byte>());
+  for (std::size_t axis = shape.size(); axis-- > 1 && tiles.size() > 1;)
+    tiles = JoinSlivers(element_bytes, std::move(tiles), axis);
   if (StridedLayout& only = tiles[0].layout; tiles.size() == 1 && IsRowMajor(shape, only.strides)) {
     return Subrange(std::move(only.storage), only.offset * element_bytes,
                     ProductOf(shape) * element_bytes);

@@ -26,10 +26,7 @@ class PassEntry {
   const std::string& name() const { return entry_.name; }  // Lasts as long as the checkpoint.
 
   // One that is made on demand is made once, and only if somebody asks.
-  const Tensor& tensor() const {
-    if (!entry_.make) return entry_.tensor;
-    return made_ ? *made_ : made_.emplace(entry_.Resolve());
-  }
+  const Tensor& tensor() const { return made_ ? *made_ : made_.emplace(entry_.Resolve()); }
 
  private:
   const CheckpointEntry& entry_;

@@ -27,6 +27,7 @@ constexpr std::size_t kGroupsPerBatch = 1024;
 constexpr std::size_t kInputsOfLargeGroup = 8;
 // Starting a thread takes about as long as measuring this many values.
 constexpr std::int64_t kValuesPerThread = 1 << 17;
+constexpr std::int64_t kValuesPerBundle = 1 << 19;
 // A task may be a whole tensor, so what is fetched ahead for it is let go in steps.
 constexpr std::int64_t kMostValuesPerStep = 1 << 21;
 
@@ -245,7 +246,16 @@ class Batch {
       workers[worker].RunTask(group, static_cast<std::int64_t>(task + group.task_count() - *end),
                               worker, ahead);
     };
-    ParallelFor(task_ends.back(), run_task, threads);
+    // Neighbours go to one thread, which spares them a fight over the counter and the file.
+    const std::size_t tasks = task_ends.back();
+    const std::size_t bundle = std::clamp<std::size_t>(
+        std::min<std::size_t>(kValuesPerBundle * tasks / work, tasks / 8 / threads), 1,
+        kGroupsPerBatch);
+    const auto run_bundle = [&](std::size_t index, int worker) {
+      for (std::size_t task = index * bundle; task < std::min(tasks, (index + 1) * bundle); ++task)
+        run_task(task, worker);
+    };
+    ParallelFor((tasks + bundle - 1) / bundle, run_bundle, threads);
   }
 
   void Finish() {

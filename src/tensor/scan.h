@@ -125,7 +125,8 @@ struct Jobs {
         std::vector{input}, std::move(empty), std::move(finish)));
   }
 
-  double sample = 1;  // The share of each large matrix that the jobs to be added will read.
+  bool is_shared = false;  // Several checks plan here, so one that reads by itself reads twice.
+  double sample = 1;       // The share of each large matrix that the jobs to be added will read.
   std::vector<std::unique_ptr<ErasedJob>> needed;
   std::vector<std::unique_ptr<ErasedJob>> riders;
 };

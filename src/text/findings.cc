@@ -12,6 +12,8 @@
 namespace ckptest::detail {
 namespace {
 
+constexpr std::size_t kLongestChoice = 60;  // Of the words in "{q_proj,k_proj,v_proj}".
+
 // The place of the one word that two folded patterns differ in, if it is made of letters. Words
 // stay whole, so that a search of the message for "k_proj" finds it.
 std::optional<std::size_t> OnlyOtherWord(const NameGroup& left, const NameGroup& right) {
@@ -49,7 +51,8 @@ class RankedGroups {
     NameGroup group = std::move(groups_[next_++]);
     std::optional<std::size_t> varied;
     std::string others;
-    for (; !empty() && FailAlike(group, groups_[next_]); ++next_) {
+    for (; !empty() && others.size() < kLongestChoice && FailAlike(group, groups_[next_]);
+         ++next_) {
       const NameGroup& other = groups_[next_];
       const std::optional<std::size_t> place = OnlyOtherWord(group, other);
       if (!place || (varied && place != varied)) break;

@@ -8,6 +8,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "text/natural_order.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -20,7 +21,7 @@ constexpr std::size_t kMostCandidates = 4;
 // A few names that end alike, such as "a.bias" and "b.bias", are no sign of anything.
 constexpr std::size_t kFewestToConvince = 4;
 
-bool IsDigit(char letter) { return letter >= '0' && letter <= '9'; }
+
 bool IsIndex(std::string_view part) { return !part.empty() && std::ranges::all_of(part, IsDigit); }
 
 // Calls visit(part, its position, whether it is neither the first nor the last).

@@ -5,6 +5,8 @@
 
 namespace ckptest::detail {
 
+inline bool IsDigit(char letter) { return letter >= '0' && letter <= '9'; }
+
 // Compares runs of digits as numbers, so that "layers.2" comes before "layers.10".
 bool InNaturalOrder(std::string_view left, std::string_view right);
 

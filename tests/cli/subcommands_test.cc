@@ -185,6 +185,22 @@ TEST_F(Diff, ShowsThirtyWithCausesAndMapsThemAll) {
                     HasSubstr("likely cause"), Not(HasSubstr("://")), Not(HasSubstr(" src="))));
 }
 
+TEST_F(Diff, KeepsThePageShortAndTheReportWhole) {
+  std::vector<MadeTensor> reference;
+  std::vector<MadeTensor> actual;
+  for (int i = 0; i < 4000; ++i) {
+    const std::string name = i == 0 ? "layers.1.best" : "layers.0.experts." + std::to_string(i);
+    reference.push_back(Floats(name, {1}, {1}));
+    actual.push_back(Floats(name, {1}, {static_cast<float>(2 + i)}));
+  }
+  WriteModel("a.gguf", reference);
+  WriteModel("b.gguf", actual);
+  EXPECT_EQ(Run({"diff", "a.gguf", "b.gguf", "--html", "d.html", "--report", "d.tsv"}).code, 1);
+  EXPECT_THAT(Contents("d.html"), AllOf(HasSubstr("3,001 of 4,000"), HasSubstr("layers.1.best"),
+                                        HasSubstr("experts.3999"), Not(HasSubstr("experts.999"))));
+  EXPECT_THAT(Contents("d.tsv"), HasSubstr("experts.999\n"));
+}
+
 class Scales : public CommandTest {};
 
 TEST_F(Scales, WritesTheDistributionAndSamples) {
@@ -293,6 +309,15 @@ TEST_F(Check, FailsOnEachOfTheThree) {
   }
   EXPECT_EQ(Run({"check", "near.gguf", "--lock", "m.lock", "--relerr", "0.02"}).code, 0);
   EXPECT_EQ(Run({"check", "near.gguf", "--lock", "m.lock", "--except", "w"}).code, 0);
+}
+
+TEST_F(Check, TakesALockWithoutSketchesButNoBoundWithIt) {
+  ASSERT_EQ(Run({"lock", "m.gguf", "--no-sketches", "-o", "m.lock"}).code, 0);
+  EXPECT_THAT(Contents("m.lock"), Not(HasSubstr("sketch")));
+  EXPECT_EQ(Run({"check", "m.gguf", "--lock", "m.lock"}).code, 0);
+  EXPECT_EQ(Run({"check", "near.gguf", "--lock", "m.lock"}).code, 1);
+  EXPECT_THAT(Refusal({"check", "m.gguf", "--lock", "m.lock", "--relerr", "1"}),
+              HasSubstr("--no-sketches"));
 }
 
 TEST_F(Check, NeverSkipsTheLock) {

@@ -327,7 +327,7 @@ TEST_F(Folder, IsIntactJoinsTheCrcsOfALargeMembersPieces) {
                                                  {file, "large", {}, file, crc}};
     };
     index.tensors.push_back({"w", detail::DataOf(Tensor({1}, {1.0}))});
-    return ::testing::Value(detail::MakeCheckpoint(index), IsIntact());
+    return ::testing::Value(detail::MakeCheckpoint(std::move(index)), IsIntact());
   };
   EXPECT_TRUE(is_intact("sound"));
   content[9 << 20] = 'y';

@@ -201,9 +201,10 @@ TEST_F(StoredChannelsLast, IsJudgedByItsOwnRows) {
   const auto by_row = [](const std::string&, const Tensor&) {
     return Tolerance{.relerr = 0.01, .over = Over::kRow};
   };
-  const detail::SpanFailures spans = Compared({.tolerance_for = by_row}).spans;
-  EXPECT_EQ(spans.count, 1);
-  EXPECT_EQ(spans.worst, 2 * kRows + 17);
+  const detail::ComparedTensor compared = Compared({.tolerance_for = by_row});
+  ASSERT_NE(compared.failed_spans, nullptr);
+  EXPECT_EQ(compared.failed_spans->count, 1);
+  EXPECT_EQ(compared.failed_spans->worst, 2 * kRows + 17);
 }
 
 TEST_F(StoredChannelsLast, DiffersFromTheSameBytesInAnotherOrder) {

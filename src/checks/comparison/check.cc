@@ -19,7 +19,9 @@ CompareOptions OptionsFor(Demand demand, const ToleranceFor& tolerance_for, Figu
   return {.tolerance_for = tolerance_for,
           .skip_identical = demand != Demand::kNear,
           .detect_casts = demand != Demand::kNear,
+          .skip_casts = demand == Demand::kCastEqual,
           .detect_trips = demand == Demand::kChanged,
+          .locate_all = demand != Demand::kNear,
           .skip_extras = demand == Demand::kChanged};
 }
 
@@ -69,7 +71,7 @@ Verdict JudgeComparison(Demand demand, const Tensor& actual, const Tensor& refer
         [judged = std::move(judged)](Voice) { return "which fails: " + LoneFailureText(judged); }));
   }
   const ComparedTensor& tensor = judged.tensors[0];
-  if (demand == Demand::kChanged && tensor.size == 0) {
+  if (demand == Demand::kChanged && tensor.size() == 0) {
     throw UsageError("ChangedFrom has nothing to check: the tensor is empty");
   }
   if (demand == Demand::kNear) return Holds("with " + DistanceText(tensor.sums.distance()));
@@ -92,14 +94,15 @@ Verdict ComparisonInspection::Conclude() {
               return Where(voice) + judged->Headline() + ListComparisonFailures(*judged, voice);
             }};
   }
-  const auto is_empty = [](const ComparedTensor& tensor) { return tensor.size == 0; };
+  const auto is_empty = [](const ComparedTensor& tensor) { return tensor.size() == 0; };
   if ((demand_ == Demand::kNear || demand_ == Demand::kChanged) &&
       std::ranges::all_of(judged_->tensors, is_empty)) {
     throw UsageError("the comparison has nothing to check: every tensor is empty");
   }
-  return Holds(Where(judged_->Headline() +
-                     (demand_ == Demand::kNear ? FurthestText(judged_->tensors) : "") +
-                     ExtrasText()));
+  return Holds([judged = judged_, extras = ExtrasText()](Voice voice) {
+    return Cat(Where(voice), judged->Headline(),
+               judged->demand == Demand::kNear ? FurthestText(judged->tensors) : "", extras);
+  });
 }
 
 std::string ComparisonInspection::ExtrasText() const {
@@ -107,8 +110,12 @@ std::string ComparisonInspection::ExtrasText() const {
 }
 
 std::string FurthestText(const std::vector<ComparedTensor>& tensors) {
-  const auto furthest = std::ranges::max_element(
-      tensors, {}, [](const ComparedTensor& tensor) { return tensor.sums.distance().relerr; });
+  const ComparedTensor* furthest = tensors.data();
+  double most = 0;
+  for (const ComparedTensor& tensor : tensors) {
+    if (const double relerr = tensor.sums.distance().relerr; relerr > most)
+      std::tie(furthest, most) = std::pair(&tensor, relerr);
+  }
   return Cat("; the furthest, ", NameText(furthest->name), ", has ",
              DistanceText(furthest->sums.distance()));
 }

@@ -26,7 +26,7 @@ constexpr int kMostDiagnoses = 3;
 std::optional<std::string> UnmovedText(const ComparedTensor& tensor) {
   if (tensor.relation == Relation::kIdentical) return "nothing moved: the bytes are identical";
   if (tensor.relation == Relation::kCastEqual) {
-    return Cat("nothing moved: it is only a cast of the ", Name(tensor.reference.dtype),
+    return Cat("nothing moved: it is only a cast of the ", Name(tensor.reference().dtype),
                " reference");
   }
   if (!tensor.rounded_through || tensor.sums.max_abs == 0) return std::nullopt;
@@ -39,18 +39,18 @@ std::string OffenceText(Demand demand, const ComparedTensor& tensor) {
   if (demand == Demand::kChanged) {
     if (std::optional<std::string> text = UnmovedText(tensor)) return *std::move(text);
   }
-  const std::string_view reference_dtype = Name(tensor.reference.dtype);
+  const std::string_view reference_dtype = Name(tensor.reference().dtype);
   if (demand == Demand::kIdentical && tensor.relation == Relation::kCastEqual) {
     return Cat("the dtype is not ", reference_dtype,
                "; it is only a cast, which CastEqualTo accepts");
   }
   const bool dtype_matters =
-      tensor.actual.dtype != tensor.reference.dtype && demand != Demand::kNear;
+      tensor.actual().dtype != tensor.reference().dtype && demand != Demand::kNear;
   return Cat(dtype_matters ? Cat("against ", reference_dtype, ": ") : "", DifferenceText(tensor));
 }
 
 bool IsWorthDiagnosing(Demand demand, const ComparedTensor& tensor) {
-  return demand != Demand::kChanged && !tensor.is_packed &&
+  return demand != Demand::kChanged && !tensor.is_packed() &&
          (demand == Demand::kNear || tensor.relation != Relation::kCastEqual);
 }
 
@@ -60,10 +60,10 @@ std::vector<std::string> FilesOfExactlyTheFailures(const JudgedComparison& judge
   std::map<FilePtr, bool> file_fails;
   for (std::size_t i = 0; i < judged.tensors.size(); ++i) {
     const ComparedTensor& tensor = judged.tensors[i];
-    if (!tensor.comparable() || tensor.size == 0) continue;
+    if (!tensor.comparable() || tensor.size() == 0) continue;
     const CheckpointEntry& entry = *DataOf(side).Find(tensor.name);
     if (entry.make || (judged.fails[i] && !UnmovedText(tensor))) return {};
-    const std::optional<Origin>& origin = DataOf(entry.tensor).origin;
+    const std::optional<Origin> origin = DataOf(entry.Resolve()).origin;
     const FilePtr file = origin ? origin->file : nullptr;
     if (!file && judged.fails[i]) return {};
     if (file_fails.try_emplace(file, judged.fails[i]).first->second != judged.fails[i]) return {};
@@ -99,8 +99,8 @@ class FailureList {
     for (std::size_t i = 0; i < judged_.tensors.size(); ++i) {
       const ComparedTensor& tensor = judged_.tensors[i];
       if (tensor.relation == Relation::kShapeMismatch) {
-        misshapen.Add(tensor, ShapesText(tensor.actual, tensor.reference), 0);
-      } else if (tensor.comparable() && judged_.fails[i] && tensor.tolerance.over != Over::kAll) {
+        misshapen.Add(tensor, ShapesText(tensor.actual(), tensor.reference()), 0);
+      } else if (tensor.comparable() && judged_.fails[i] && tensor.tolerance().over != Over::kAll) {
         distant.Add(tensor, OffenceLine(tensor), judged_.SeverityOf(tensor));
       }
     }
@@ -134,7 +134,7 @@ class FailureList {
   }
 
   std::string OffenceLine(const ComparedTensor& tensor) const {
-    return Cat(TypeText(tensor.actual.dtype, tensor.actual.shape), ' ',
+    return Cat(TypeText(tensor.actual().dtype, tensor.actual().shape), ' ',
                OffenceText(judged_.demand, tensor));
   }
 
@@ -180,7 +180,8 @@ class FailureList {
     double most = 0;
     for (const std::size_t member : members) {
       const ComparedTensor& tensor = *offenders.tensors[member];
-      if (!tensor.comparable() || tensor.is_packed || tensor.sums.count != tensor.size) return "";
+      if (!tensor.comparable() || tensor.is_packed() || tensor.sums.count != tensor.size())
+        return "";
       least = std::min(least, tensor.sums.distance().relerr);
       most = std::max(most, tensor.sums.distance().relerr);
     }
@@ -210,7 +211,7 @@ std::string ListComparisonFailures(const JudgedComparison& judged, Voice voice) 
 std::string LoneFailureText(const JudgedComparison& judged) {
   const ComparedTensor& tensor = judged.tensors.at(0);
   std::string text = tensor.comparable() ? OffenceText(judged.demand, tensor)
-                                         : ShapesText(tensor.actual, tensor.reference);
+                                         : ShapesText(tensor.actual(), tensor.reference());
   if (IsWorthDiagnosing(judged.demand, tensor)) text += CauseLine(SuspectOf(judged, tensor));
   const std::string advice = ToleranceAdvice(tensor, Voice::kCpp);
   return advice.empty() ? text : text + Line(advice);

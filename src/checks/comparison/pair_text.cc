@@ -19,27 +19,28 @@ std::string SumsText(const ComparedTensor& tensor, const PairSums& sums, bool co
     return Cat(
         Count(in_actual ? sums.actual_nonfinite : sums.reference_nonfinite, "non-finite value"),
         in_actual ? "" : " in the reference", "; first ",
-        PlaceText(tensor.actual.dtype, tensor.actual.shape, sums.first_nonfinite));
+        PlaceText(tensor.actual().dtype, tensor.actual().shape, sums.first_nonfinite));
   }
   if (sums.max_abs == 0) {
-    return tensor.actual.dtype == tensor.reference.dtype
+    return tensor.actual().dtype == tensor.reference().dtype
                ? "equal values in different bytes, such as 0 and -0"
                : "equal values in another dtype";
   }
-  return Cat(covers_all ? DistanceText(sums.distance(), tensor.tolerance) : "differs in part",
-             "; most ", PlaceText(tensor.actual.dtype, tensor.actual.shape, sums.worst));
+  return Cat(covers_all ? DistanceText(sums.distance(), tensor.tolerance()) : "differs in part",
+             "; most ", PlaceText(tensor.actual().dtype, tensor.actual().shape, sums.worst));
 }
 
 std::string SpansText(const ComparedTensor& tensor) {
-  const SpanFailures& failures = tensor.spans;
-  const Shape outer(tensor.actual.shape.begin(), tensor.actual.shape.end() - tensor.span.axes);
+  const SpanFailures& failures = *tensor.failed_spans;
+  const Shape outer(tensor.actual().shape.begin(),
+                    tensor.actual().shape.end() - tensor.form->span.axes);
   const auto span_name = [&](std::int64_t index) {
     return outer.size() == 1 ? std::to_string(index) : PositionText(DType::kU8, outer, index);
   };
-  const std::string_view noun = SpanNoun(tensor.span);
+  const std::string_view noun = SpanNoun(tensor.form->span);
   std::string text =
       Cat(Count(failures.count), " of ",
-          Count(failures.spans, noun, tensor.span.kind == Span::kMatrix ? "matrices" : ""));
+          Count(failures.spans, noun, tensor.form->span.kind == Span::kMatrix ? "matrices" : ""));
   if (failures.count == 1) {
     text += " fails: ";
   } else {
@@ -77,14 +78,14 @@ std::string ShapesText(const Side& actual, const Side& reference) {
 }
 
 std::string DifferenceText(const ComparedTensor& tensor) {
-  if (tensor.is_packed) return std::string(kPackedDataDiffers);
-  if (tensor.spans.count > 0) return SpansText(tensor);
+  if (tensor.is_packed()) return std::string(kPackedDataDiffers);
+  if (tensor.failed_spans) return SpansText(tensor);
   PairSums sums = tensor.sums;
   // Only a tolerance objects to a non-finite value that both sides share.
-  if (!tensor.tolerance.over && !sums.nonfinite_differ) {
+  if (!tensor.tolerance().over && !sums.nonfinite_differ) {
     sums.actual_nonfinite = sums.reference_nonfinite = 0;
   }
-  return SumsText(tensor, sums, sums.count == tensor.size);
+  return SumsText(tensor, sums, sums.count == tensor.size());
 }
 
 std::string_view SpanNoun(const Span& span) {
@@ -92,11 +93,11 @@ std::string_view SpanNoun(const Span& span) {
 }
 
 std::string ToleranceAdvice(const ComparedTensor& tensor, Voice voice) {
-  if (tensor.is_packed) return PackedDataAdvice(voice);
+  if (tensor.is_packed()) return PackedDataAdvice(voice);
   const Distance whole = tensor.sums.distance();
-  if (tensor.spans.count == 0 || !IsWithin(whole, tensor.tolerance)) return "";
-  return Cat("each ", SpanNoun(tensor.span), " is judged alone; to judge the tensor whole (relerr ",
-             Figure(whole.relerr), "), ",
+  if (!tensor.failed_spans || !IsWithin(whole, tensor.tolerance())) return "";
+  return Cat("each ", SpanNoun(tensor.form->span),
+             " is judged alone; to judge the tensor whole (relerr ", Figure(whole.relerr), "), ",
              Say(voice, "set .over = Over::kTensor", "pass --over tensor"));
 }
 

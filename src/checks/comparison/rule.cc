@@ -20,7 +20,7 @@ bool Meets(Demand demand, const ComparedTensor& tensor) {
   if (demand == Demand::kNear) return !ExceedsTolerance(tensor);
   if (demand == Demand::kIdentical) return tensor.relation == Relation::kIdentical;
   if (demand == Demand::kCastEqual) return tensor.relation != Relation::kChanged;
-  return tensor.size == 0 || HasMoved(tensor);
+  return tensor.size() == 0 || HasMoved(tensor);
 }
 
 }  // namespace
@@ -40,9 +40,9 @@ JudgedComparison::JudgedComparison(Demand asked, Checkpoint actual_side, Checkpo
 }
 
 double JudgedComparison::SeverityOf(const ComparedTensor& tensor) const {
-  if (tensor.is_packed) return ExceedsTolerance(tensor) ? HUGE_VAL : 0;
+  if (tensor.is_packed()) return ExceedsTolerance(tensor) ? HUGE_VAL : 0;
   const Distance distance = tensor.worst_sums().distance();
-  return demand == Demand::kNear ? Excess(distance, tensor.tolerance) : distance.relerr;
+  return demand == Demand::kNear ? Excess(distance, tensor.tolerance()) : distance.relerr;
 }
 
 PairedNames JudgedComparison::Names() const {

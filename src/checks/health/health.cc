@@ -121,7 +121,7 @@ void HealthExaminer::Conclude(std::size_t index, const Examination& done) {
   if (survey.zeros() < survey.seen()) {
     ExamineSizes(done, symptoms);
     if (profile.is_weight() && !survey.mask_like() && !symptoms.dead_scales) {
-      ExamineWeight(name, done, symptoms);
+      ExamineWeight(index, done, symptoms);
     }
   }
   if (const std::optional<TensorLevels> levels = LevelsOf(name, done);
@@ -131,8 +131,7 @@ void HealthExaminer::Conclude(std::size_t index, const Examination& done) {
   if (HasSymptoms(symptoms)) unhealthy_.emplace(name, std::move(symptoms));
 }
 
-void HealthExaminer::ExamineWeight(const std::string& name, const Examination& done,
-                                   Symptoms& symptoms) {
+void HealthExaminer::ExamineWeight(std::size_t index, const Examination& done, Symptoms& symptoms) {
   const ValueSurvey& survey = done.values;
   const TensorProfile& profile = survey.profile();
   symptoms.zero_experts = FindZeroExperts(survey);
@@ -143,7 +142,7 @@ void HealthExaminer::ExamineWeight(const std::string& name, const Examination& d
   if (done.is_companion) return;  // Coarse scales may well be equal.
   symptoms.twin_experts =
       FindTwinExperts(done.tensor, survey.fingerprints(), symptoms.zero_experts);
-  twins_.Add(name, done.tensor, profile, survey.fingerprints());
+  twins_.Add(index, profile, survey.fingerprints());
 }
 
 Symptoms& HealthExaminer::SymptomsOf(const std::string& name) {

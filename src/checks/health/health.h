@@ -64,7 +64,7 @@ class HealthExaminer {
 
  private:
   void Conclude(std::size_t index, const Examination& done);
-  void ExamineWeight(const std::string& name, const Examination& done, Symptoms& symptoms);
+  void ExamineWeight(std::size_t index, const Examination& done, Symptoms& symptoms);
   Symptoms& SymptomsOf(const std::string& name);
 
   Checkpoint checkpoint_;

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "text/natural_order.h"
+
 namespace ckptest::detail {
 namespace {
 
-bool IsDigitOfName(char letter) { return letter >= '0' && letter <= '9'; }
+
 
 bool IsLetterOfName(char letter) {
   return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z');
@@ -40,7 +42,7 @@ std::vector<std::string_view> DottedParts(std::string_view name) {
 }
 
 bool IsNumberPart(std::string_view part) {
-  return !part.empty() && std::ranges::all_of(part, IsDigitOfName);
+  return !part.empty() && std::ranges::all_of(part, IsDigit);
 }
 
 bool IsNumberedName(std::string_view name) {
@@ -79,9 +81,9 @@ NamePattern PatternOfName(std::string_view name) {
   pattern.has_nameless_module = IsNumberPart(module);
   std::size_t copied = 0;
   for (std::size_t at = 0; at < owner.size(); ++at) {
-    if (!IsDigitOfName(name[at])) continue;
+    if (!IsDigit(name[at])) continue;
     const std::size_t start = at;
-    while (at < owner.size() && IsDigitOfName(name[at])) ++at;
+    while (at < owner.size() && IsDigit(name[at])) ++at;
     if (start > module_start && IsLetterOfName(name[start - 1])) continue;
     pattern.text.append(name, copied, start - copied) += '#';
     pattern.numbers.push_back(name.substr(start, at - start));

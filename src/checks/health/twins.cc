@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <numeric>
 #include <optional>
 #include <utility>
@@ -47,12 +48,12 @@ std::vector<Twin<std::int64_t>> FindTwinExperts(const Tensor& stack,
       candidates, [&](std::int64_t expert) { return stack.Slice(0, expert, expert + 1); });
 }
 
-void TwinFinder::Add(const std::string& name, const Tensor& tensor, const TensorProfile& profile,
+void TwinFinder::Add(std::size_t index, const TensorProfile& profile,
                      std::span<const std::uint64_t> fingerprints) {
   if (!profile.is_matrix || profile.is_copy || profile.values < kSmallestTwin) return;
   const std::uint64_t fingerprint = std::reduce(fingerprints.begin(), fingerprints.end());
-  alike_[{fingerprint, tensor.dtype(), tensor.shape()}].push_back(
-      {name, profile.role == TensorRole::kTable});
+  candidates_.push_back(
+      {fingerprint, static_cast<std::uint32_t>(index), profile.role == TensorRole::kTable});
 }
 
 std::vector<std::string> TwinFinder::Untied(const Checkpoint& checkpoint,
@@ -63,23 +64,34 @@ std::vector<std::string> TwinFinder::Untied(const Checkpoint& checkpoint,
   std::map<std::pair<const File*, std::int64_t>, std::string> stored_as;
   std::vector<std::string> names;
   for (const Candidate& candidate : candidates) {
-    const bool tied = candidate.is_table || (has_table && !IsNumberedName(candidate.name));
+    const std::string& name = DataOf(checkpoint).entries[candidate.index].name;
+    const bool tied = candidate.is_table || (has_table && !IsNumberedName(name));
     if (tied && std::exchange(table_kept, true)) continue;
 
-    const Tensor tensor = checkpoint.at(candidate.name);
+    const Tensor tensor = checkpoint.at(name);
     if (const std::optional<Origin>& origin = DataOf(tensor).origin; origin && origin->offset) {
       const auto first = stored_as.try_emplace({origin->file.get(), *origin->offset}, origin->name);
       // One stored name that a view shows twice is no tie.
       if (first.first->second != origin->name) continue;
     }
-    names.push_back(candidate.name);
+    names.push_back(name);
   }
   return names;
 }
 
 std::vector<Twin<std::string>> TwinFinder::Find(const Checkpoint& checkpoint) const {
+  std::vector<Candidate> sorted = candidates_;
+  std::ranges::stable_sort(sorted, {}, &Candidate::fingerprint);
+  std::map<std::tuple<std::uint64_t, DType, Shape>, std::vector<Candidate>> alike;
+  for (const Candidate& candidate : sorted) {
+    if (std::ranges::equal_range(sorted, candidate.fingerprint, {}, &Candidate::fingerprint)
+            .size() < 2)
+      continue;
+    const Tensor tensor = DataOf(checkpoint).entries[candidate.index].Resolve();
+    alike[{candidate.fingerprint, tensor.dtype(), tensor.shape()}].push_back(candidate);
+  }
   std::vector<Twin<std::string>> twins;
-  for (const auto& [key, candidates] : alike_) {
+  for (const auto& [key, candidates] : alike) {
     if (candidates.size() < 2) continue;
     const std::vector<std::string> names = Untied(checkpoint, candidates);
     if (names.size() < 2) continue;

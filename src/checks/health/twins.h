@@ -3,10 +3,8 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <span>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "checks/health/profile.h"
@@ -27,8 +25,8 @@ std::vector<Twin<std::int64_t>> FindTwinExperts(const Tensor& stack,
 
 class TwinFinder {
  public:
-  // In name order.
-  void Add(const std::string& name, const Tensor& tensor, const TensorProfile& profile,
+  // In name order. `index` is its place among the names.
+  void Add(std::size_t index, const TensorProfile& profile,
            std::span<const std::uint64_t> fingerprints);
 
   // Leaves out what is tied on purpose: embeddings and heads, and names that share their storage.
@@ -36,14 +34,15 @@ class TwinFinder {
 
  private:
   struct Candidate {
-    std::string name;
+    std::uint64_t fingerprint;
+    std::uint32_t index;
     bool is_table;
   };
 
   static std::vector<std::string> Untied(const Checkpoint& checkpoint,
                                          std::span<const Candidate> candidates);
 
-  std::map<std::tuple<std::uint64_t, DType, Shape>, std::vector<Candidate>> alike_;
+  std::vector<Candidate> candidates_;
 };
 
 }  // namespace ckptest::detail

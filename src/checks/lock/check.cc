@@ -29,6 +29,8 @@ class LockPairing {
   LockPairing(std::string_view what, const Checkpoint& subject, const Lock& locked)
       : actual(subject), lock(locked), names_(PairNames(actual.names(), DataOf(lock).names)) {
     RequireTensors(actual, what);
+    // Only the names on one side alone need the others beside them.
+    if (names_.missing.empty() && names_.unexpected.empty()) names_ = {};
     std::erase_if(names_.unexpected, [&](const std::string& name) {
       if (!IsExtra(*DataOf(actual).Find(name))) return false;
       extras_.push_back(name);
@@ -37,7 +39,7 @@ class LockPairing {
   }
 
   void RequireSharedName() const {
-    if (!names_.shared.empty()) return;
+    if (names_.missing.size() < DataOf(lock).names.size()) return;
     ThrowUsageError([&](Voice voice) {
       return NoCommonName(actual.names(), lock.names(), voice) + SchemeLine(voice);
     });
@@ -140,13 +142,19 @@ class DigestInspection final : public Inspection {
       return pairing_.Pass(Cat("the digests of ", Count(pairing_.total(), "tensor"), " match"));
     }
     return {false, [pairing = std::move(pairing_), changed = std::move(changed_)](Voice voice) {
-              const std::vector<PairSums> estimates = EstimateAgainstLock(pairing.actual, changed);
+              const bool can_estimate = DataOf(pairing.lock).has_sketches();
+              const std::vector<PairSums> estimates =
+                  can_estimate ? EstimateAgainstLock(pairing.actual, changed)
+                               : std::vector<PairSums>(changed.size());
               std::vector<LockOffender> offenders;
               for (std::size_t i = 0; i < changed.size(); ++i) {
                 offenders.push_back({changed[i], estimates[i], {}});
               }
               return pairing.Opening(changed.size(), voice) +
-                     pairing.ListWithMisshapen(std::move(offenders));
+                     pairing.ListWithMisshapen(std::move(offenders)) +
+                     (can_estimate || changed.empty()
+                          ? ""
+                          : Line("the lock has no sketches, so how far they moved cannot be told"));
             }};
   }
 
@@ -163,7 +171,7 @@ bool NeedsDigest(const Tolerance& tolerance) {
 void RefineByDigest(const Tensor& actual, const std::string& sha256, LockOffender& tensor) {
   const LockedTensor& locked = *tensor.pair.locked;
   if (tensor.pair.HasLockedBytes(sha256)) {
-    tensor.sums = EstimateOf(locked.sketch, actual.size(), locked);
+    tensor.sums = EstimateOf(locked.sketch(), actual.size(), locked);
     return;
   }
   const Distance estimate = tensor.sums.distance();
@@ -263,6 +271,13 @@ class SketchInspection final : public Inspection {
 };
 
 Check NearLockWithin(Lock lock, ToleranceFor tolerance_for, std::string_view bounds) {
+  if (!DataOf(lock).has_sketches()) {
+    ThrowUsageError([&](Voice voice) {
+      return Cat(LockText(lock), " has no sketches, so no distance can be estimated from it; ",
+                 Say(voice, "use MatchesLock, or make the lock with sketches",
+                     "leave --relerr out, or make the lock without --no-sketches"));
+    });
+  }
   const std::string what = Cat("near ", LockText(lock), " (", bounds, ")");
   return {"NearLock", "is " + what, "is not " + what,
           Starting<SketchInspection>(std::move(lock), std::move(tolerance_for))};

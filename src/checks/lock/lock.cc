@@ -30,12 +30,12 @@ namespace {
 struct TensorLocker {
   DType dtype;
   Shape shape;
-  SketchSums sums;
+  std::optional<SketchSums> sums;
   Sha256Hasher hasher;
 
   void Absorb(const Chunk& chunk) {
     hasher.Update(chunk.bytes[0]);
-    sums.Absorb(chunk);
+    if (sums) sums->Absorb(chunk);
   }
 };
 
@@ -47,22 +47,36 @@ std::vector<std::filesystem::path> FilesToBeLocked(const Checkpoint& checkpoint)
   return paths;
 }
 
-LockData LockEachTensor(const Checkpoint& checkpoint) {
+LockData LockEachTensor(const Checkpoint& checkpoint, const LockOptions& options) {
   RequireTensors(checkpoint, "A lock");
   LockData data = {checkpoint.names(), {}, std::nullopt, FilesToBeLocked(checkpoint)};
+  const auto sketches = std::make_shared<Spill>(sizeof(Sketch));
+  const auto finish = [&](TensorLocker& total) {
+    LockedTensor locked = {total.dtype, std::move(total.shape), total.hasher.Finish()};
+    if (total.sums) locked.KeepSketch(total.sums->sketch(), sketches);
+    data.tensors.push_back(std::make_shared<const LockedTensor>(std::move(locked)));
+  };
   ScanCheckpoint(checkpoint, [&](const PassEntry& entry, Jobs& jobs) {
     const Tensor& tensor = entry.tensor();
-    jobs.Add(
-        {tensor}, TensorLocker{tensor.dtype(), tensor.shape(), SketchSums(tensor.dtype()), {}},
-        [&](TensorLocker& total) {
-          data.tensors.push_back(std::make_shared<const LockedTensor>(LockedTensor{
-              total.dtype, std::move(total.shape), total.hasher.Finish(), total.sums.sketch()}));
-        });
+    TensorLocker locker = {tensor.dtype(), tensor.shape(), {}, {}};
+    if (options.sketches) locker.sums.emplace(tensor.dtype());
+    jobs.Add({tensor}, std::move(locker), finish);
   });
   return data;
 }
 
 }  // namespace
+
+void LockedTensor::KeepSketch(const Sketch& sketch, const std::shared_ptr<Spill>& spill) {
+  sketch_number = spill->Append(std::as_bytes(std::span(&sketch, 1)));
+  sketches = spill;
+}
+
+Sketch LockedTensor::sketch() const {
+  Sketch sketch;
+  sketches->Read(sketch_number, std::as_writable_bytes(std::span(&sketch, 1)));
+  return sketch;
+}
 
 const LockedTensor* LockData::Find(std::string_view name) const {
   const auto found = std::lower_bound(names.begin(), names.end(), name);
@@ -98,8 +112,10 @@ std::string LockText(const Lock& lock) {
 
 }  // namespace detail
 
-Lock Lock::Of(const Checkpoint& checkpoint) {
-  return detail::MakeLock(detail::LockEachTensor(checkpoint));
+Lock Lock::Of(const Checkpoint& checkpoint) { return Of(checkpoint, LockOptions{}); }
+
+Lock Lock::Of(const Checkpoint& checkpoint, const LockOptions& options) {
+  return detail::MakeLock(detail::LockEachTensor(checkpoint, options));
 }
 
 Lock Lock::Open(const Path& path) {
@@ -123,7 +139,8 @@ void Lock::Write(const Path& path) const {
         detail::Cat(detail::PathText(path),
                     ": this is a checkpoint, or looks like one; give the lock a file of its own"));
   }
-  detail::WriteAtomically(path, detail::LockFileText(data));
+  detail::WriteAtomically(
+      path, [&](const detail::WriteAt& write) { detail::WriteLockFile(data, write); });
 }
 
 std::vector<std::string> Lock::names() const { return detail::DataOf(*this).names; }

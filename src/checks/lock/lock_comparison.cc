@@ -16,7 +16,7 @@ Sketch SketchOf(const Tensor& tensor) {
 PairSums EstimateOf(const Sketch& sketch, std::int64_t size, const LockedTensor& locked) {
   PairSums sums;
   sums.count = size;
-  sums.Merge(EstimatePair(sketch, locked.sketch));
+  sums.Merge(EstimatePair(sketch, locked.sketch()));
   return sums;
 }
 

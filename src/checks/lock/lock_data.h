@@ -10,6 +10,7 @@
 
 #include "checks/lock/sketch.h"
 #include "ckptest/lock.h"
+#include "io/spill.h"
 #include "tensor/name_views.h"
 
 namespace ckptest::detail {
@@ -18,7 +19,12 @@ struct LockedTensor {
   DType dtype = DType::kUnknown;
   Shape shape;
   std::string sha256;
-  Sketch sketch;
+  // A sketch is most of an entry, and few checks want it. Null if the lock has none.
+  std::shared_ptr<const Spill> sketches = {};
+  std::size_t sketch_number = 0;
+
+  void KeepSketch(const Sketch& sketch, const std::shared_ptr<Spill>& spill);
+  Sketch sketch() const;
 };
 
 struct LockData {
@@ -27,6 +33,7 @@ struct LockData {
   std::optional<std::filesystem::path> path;                 // If it was opened.
   std::vector<std::filesystem::path> weights;  // If it was made: the files that were read.
 
+  bool has_sketches() const { return tensors[0]->sketches != nullptr; }
   const LockedTensor* Find(std::string_view name) const;
 };
 

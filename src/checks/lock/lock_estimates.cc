@@ -30,21 +30,21 @@ class SketchInquiry {
  public:
   // `before` is how far the tensor is from its lock.
   SketchInquiry(const Tensor& tensor, const LockedTensor& locked, const PairSums& before)
-      : tensor_(tensor), locked_(locked), before_(before) {}
+      : tensor_(tensor), locked_(locked), locked_sketch_(locked.sketch()), before_(before) {}
 
   void TryTransposed() {
     if (tensor_.shape().size() < 2 || tensor_.Transposed().shape() != locked_.shape) return;
     if (cause_ && relerr_left_ < kSketchResolution) return;  // Spares a read.
-    Conclude("transposed", EstimatePair(SketchOf(tensor_.Transposed()), locked_.sketch));
+    Conclude("transposed", EstimatePair(SketchOf(tensor_.Transposed()), locked_sketch_));
   }
 
   void TryScaled(Sketch sketch) {
     const float sign = before_.dot < 0 ? -1 : 1;
-    const auto factor = static_cast<double>(sign * sketch.full_norm() / locked_.sketch.full_norm());
-    sketch.norm = locked_.sketch.norm;
-    sketch.exponent = locked_.sketch.exponent;
+    const auto factor = static_cast<double>(sign * sketch.full_norm() / locked_sketch_.full_norm());
+    sketch.norm = locked_sketch_.norm;
+    sketch.exponent = locked_sketch_.exponent;
     for (float& bucket : sketch.buckets) bucket *= sign;
-    const PairSums after = EstimatePair(sketch, locked_.sketch);
+    const PairSums after = EstimatePair(sketch, locked_sketch_);
     if (!OutweighsDrift(before_, after)) return;
     Conclude("scaled by " + FigureBeside(factor, 1), after, /*fitted=*/1);
   }
@@ -58,7 +58,7 @@ class SketchInquiry {
     std::optional<PairSums> least;
     for (std::size_t i = 0; i < lock.names.size(); ++i) {
       if (lock.tensors[i]->shape != locked_.shape) continue;
-      const PairSums sums = EstimatePair(sketch, lock.tensors[i]->sketch);
+      const PairSums sums = EstimatePair(sketch, lock.tensors[i]->sketch());
       if (!sums.finite() || (least && sums.diff_squares >= least->diff_squares)) continue;
       least = sums;
       nearest = i;
@@ -91,6 +91,7 @@ class SketchInquiry {
 
   const Tensor& tensor_;
   const LockedTensor& locked_;
+  Sketch locked_sketch_;
   PairSums before_;
   std::optional<std::string> cause_;
   double relerr_left_ = 0;
@@ -99,11 +100,12 @@ class SketchInquiry {
 std::optional<std::string> CauseSinceLock(const Tensor& tensor, const LockOffender& offender,
                                           const LockData& lock) {
   const LockedTensor& locked = *offender.pair.locked;
-  if (offender.packed_differs || !offender.sums.finite() || locked.sketch.norm == 0)
+  if (offender.packed_differs || !offender.sums.finite() || !locked.sketches ||
+      locked.sketch().norm == 0)
     return std::nullopt;
   if (!offender.pair.same_shape()) {
     // Values in another shape count as absent.
-    SketchInquiry inquiry(tensor, locked, EstimatePair({}, locked.sketch));
+    SketchInquiry inquiry(tensor, locked, EstimatePair({}, locked.sketch()));
     if (DataOf(tensor).bytes) inquiry.TryTransposed();
     return inquiry.cause();
   }
@@ -111,7 +113,7 @@ std::optional<std::string> CauseSinceLock(const Tensor& tensor, const LockOffend
   if (offender.sums.distance().relerr < 10 * kSketchResolution) return std::nullopt;
 
   const Sketch sketch = SketchOf(tensor);
-  SketchInquiry inquiry(tensor, locked, EstimatePair(sketch, locked.sketch));
+  SketchInquiry inquiry(tensor, locked, EstimatePair(sketch, locked.sketch()));
   inquiry.TrySwapped(sketch, lock);
   inquiry.TryScaled(sketch);
   inquiry.TryTransposed();
@@ -128,14 +130,15 @@ Finding LockFinding(const LockOffender& offender) {
             std::numeric_limits<double>::infinity()};
   }
   if (offender.packed_differs) return {pair.name, Cat(type, ": ", kPackedDataDiffers), HUGE_VAL};
+  const std::string change = pair.dtype == pair.locked->dtype
+                                 ? " has other bytes"
+                                 : Cat(", locked as ", Name(pair.locked->dtype));
+  if (!pair.locked->sketches) return {pair.name, type + change};
   const Distance distance = offender.sums.distance();
   const std::string estimate = EstimateText(offender.sums, offender.tolerance);
   if (HasLockBound(offender.tolerance)) {
     return {pair.name, Cat(type, ": ", estimate), Excess(distance, offender.tolerance)};
   }
-  const std::string change = pair.dtype == pair.locked->dtype
-                                 ? " has other bytes"
-                                 : Cat(", locked as ", Name(pair.locked->dtype));
   return {pair.name,
           Cat(type, change, ": ",
               distance.relerr < kSketchResolution

@@ -10,7 +10,6 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
-#include <map>
 #include <new>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -27,7 +26,9 @@ namespace ckptest::detail {
 namespace {
 
 constexpr std::string_view kLockFormat = "ckptest-lock";
-constexpr std::int64_t kLockVersion = 1;
+constexpr std::int64_t kVersionWithSketches = 1;
+constexpr std::int64_t kVersionWithoutSketches = 2;
+constexpr std::int64_t kLockVersion = 2;  // The newest that is read.
 
 // The norm of 2^56 doubles, none of which need be normal, lies well within 2^-this and 2^this.
 constexpr std::int64_t kMaxNormExponent = 1200;
@@ -57,12 +58,15 @@ std::string_view BucketBytes(const Sketch& sketch) {
 }
 
 // Of what the fields mean and not of their text, so that reformatting the file does no harm.
-std::uint32_t EntryCrc(std::string_view name, const LockedTensor& tensor) {
-  const Sketch& sketch = tensor.sketch;
+std::uint32_t EntryCrc(std::string_view name, const LockedTensor& tensor,
+                       const std::optional<Sketch>& sketch) {
   std::string text = Cat(name, '\n', Name(tensor.dtype), '\n');
   for (const std::int64_t dimension : tensor.shape) text += Cat(dimension, ',');
-  text += Cat('\n', tensor.sha256, '\n', std::bit_cast<std::uint64_t>(sketch.norm), '\n',
-              sketch.exponent, '\n', sketch.nonfinite, '\n', BucketBytes(sketch));
+  text += Cat('\n', tensor.sha256, '\n');
+  if (sketch) {
+    text += Cat(std::bit_cast<std::uint64_t>(sketch->norm), '\n', sketch->exponent, '\n',
+                sketch->nonfinite, '\n', BucketBytes(*sketch));
+  }
   return crc32_z(0, reinterpret_cast<const Bytef*>(text.data()), text.size());
 }
 
@@ -73,10 +77,13 @@ std::string NameField(const std::string& name) {
 }
 
 std::string EntryText(const std::string& name, const LockedTensor& tensor) {
-  const Sketch& sketch = tensor.sketch;
   std::string text = Cat('{', NameField(name), ", \"dtype\": \"", Name(tensor.dtype),
                          "\", \"shape\": ", nlohmann::json(tensor.shape).dump(), ", \"sha256\": \"",
-                         tensor.sha256, "\", \"norm\": ");
+                         tensor.sha256, '"');
+  if (!tensor.sketches)
+    return Cat(text, ", \"crc32\": ", EntryCrc(name, tensor, std::nullopt), '}');
+  const Sketch sketch = tensor.sketch();
+  text += ", \"norm\": ";
   // Scientific notation has one shortest form, and no reader takes it for an integer.
   std::array<char, 32> norm;
   text.append(norm.data(), std::to_chars(norm.data(), norm.data() + norm.size(), sketch.norm,
@@ -84,7 +91,7 @@ std::string EntryText(const std::string& name, const LockedTensor& tensor) {
                                .ptr);
   if (sketch.exponent != 0) text += Cat(", \"exponent\": ", sketch.exponent);
   if (sketch.nonfinite != 0) text += Cat(", \"nonfinite\": ", sketch.nonfinite);
-  return Cat(text, ", \"crc32\": ", EntryCrc(name, tensor), ", \"sketch\": \"",
+  return Cat(text, ", \"crc32\": ", EntryCrc(name, tensor, sketch), ", \"sketch\": \"",
              ToBase64(BucketBytes(sketch)), "\"}");
 }
 
@@ -169,24 +176,27 @@ Sketch ReadLockedSketch(const LockFields& fields) {
   return sketch;
 }
 
-LockedTensor ReadLockedTensor(const LockFields& fields, std::string_view name) {
+LockedTensor ReadLockedTensor(const LockFields& fields, std::string_view name,
+                              const std::shared_ptr<Spill>& sketches) {
   const std::optional<DType> dtype = FindDType(fields.Text("dtype"));
   if (!dtype || *dtype == DType::kUnknown) {
     fields.Refuse(Cat("has the dtype ", Quoted(fields.Text("dtype")),
                       ", which this release of ckptest does not know"));
   }
-  LockedTensor tensor = {*dtype, ReadLockedShape(fields, *dtype), fields.Text("sha256"),
-                         ReadLockedSketch(fields)};
+  LockedTensor tensor = {*dtype, ReadLockedShape(fields, *dtype), fields.Text("sha256")};
+  std::optional<Sketch> sketch;
+  if (fields.Has("sketch") || fields.Has("norm"))
+    tensor.KeepSketch(sketch.emplace(ReadLockedSketch(fields)), sketches);
   fields.Require(tensor.sha256.size() == 64 &&
                      tensor.sha256.find_first_not_of("0123456789abcdef") == std::string::npos,
                  "sha256");
-  if (fields.Integer("crc32") != EntryCrc(name, tensor)) {
+  if (fields.Integer("crc32") != EntryCrc(name, tensor, sketch)) {
     fields.Refuse("does not match its \"crc32\", so it was changed after it was written");
   }
   return tensor;
 }
 
-void RequireKnownLockVersion(const nlohmann::json& root, const std::filesystem::path& path) {
+std::int64_t KnownLockVersion(const nlohmann::json& root, const std::filesystem::path& path) {
   if (!root.is_object() || !root.contains("format") || root.at("format") != kLockFormat) {
     ThrowArtifactError(path, Cat("this is not a lock: it has no \"format\": \"", kLockFormat, '"'));
   }
@@ -196,36 +206,66 @@ void RequireKnownLockVersion(const nlohmann::json& root, const std::filesystem::
                                  ", which is newer than this release of ckptest reads (version ",
                                  kLockVersion, "): upgrade ckptest"));
   }
+  return version;
 }
 
-LockData ReadLockJson(nlohmann::json root, const std::filesystem::path& path) {
-  const DismantleAtExit guard(root);
-  RequireKnownLockVersion(root, path);
-  const LockFields header(root, path, "it");
-  header.Require(header.At("tensors").is_array(), "tensors");
-  const std::int64_t count = header.Integer("count", 1);
-  if (const auto listed = std::ssize(header.At("tensors")); listed != count) {
-    header.Refuse(Cat("lists ", Count(listed, "tensor"), ", but its \"count\" is ", Count(count)));
+// The keys may come in any order, so the entries are read before the version is known. What is
+// wrong with one is told last: a newer lock, or another file, is no damaged lock.
+class LockEntries {
+ public:
+  explicit LockEntries(const std::filesystem::path& path) : path_(path) {}
+
+  void Take(const nlohmann::json& entry) {
+    ++count_;
+    if (fault_) return;
+    try {
+      const LockFields unnamed(entry, path_, Cat("entry ", count_));
+      std::string name =
+          unnamed.Has("name_base64") ? unnamed.Base64("name_base64") : unnamed.Text("name");
+      auto tensor = std::make_shared<const LockedTensor>(
+          ReadLockedTensor(LockFields(entry, path_, EntryOf(name)), name, sketches_));
+      tensors_.emplace_back(std::move(name), std::move(tensor));
+    } catch (const ArtifactError&) {
+      fault_ = std::current_exception();
+    }
   }
 
-  std::map<std::string, std::shared_ptr<const LockedTensor>> sorted;
-  for (nlohmann::json& entry : root.at("tensors")) {
-    const LockFields unnamed(entry, path, Cat("entry ", sorted.size() + 1));
-    const std::string name =
-        unnamed.Has("name_base64") ? unnamed.Base64("name_base64") : unnamed.Text("name");
-    const LockFields fields(entry, path, "the entry of " + Quoted(name));
-    auto tensor = std::make_shared<const LockedTensor>(ReadLockedTensor(fields, name));
-    if (!sorted.emplace(name, std::move(tensor)).second) fields.Refuse("appears twice");
-    Dismantle(entry);  // So that a large lock is not held twice.
+  LockData Finish(nlohmann::json root) {
+    const DismantleAtExit guard(root);
+    const bool has_sketches = KnownLockVersion(root, path_) == kVersionWithSketches;
+    const LockFields header(root, path_, "it");
+    header.Require(header.At("tensors").is_array(), "tensors");
+    if (const std::int64_t count = header.Integer("count", 1); count != count_) {
+      header.Refuse(
+          Cat("lists ", Count(count_, "tensor"), ", but its \"count\" is ", Count(count)));
+    }
+    if (fault_) std::rethrow_exception(fault_);
+
+    std::ranges::sort(tensors_);
+    LockData lock = {{}, {}, path_, {}};
+    for (auto& [name, tensor] : tensors_) {
+      if (!lock.names.empty() && lock.names.back() == name)
+        ThrowDamagedLock(path_, EntryOf(name) + " appears twice");
+      if (has_sketches != (tensor->sketches != nullptr)) {
+        ThrowDamagedLock(
+            path_, EntryOf(name) + (has_sketches ? " has no \"sketch\""
+                                                 : " has a \"sketch\", which version 2 does not"));
+      }
+      lock.names.push_back(std::move(name));
+      lock.tensors.push_back(std::move(tensor));
+    }
+    return lock;
   }
 
-  LockData lock = {{}, {}, path, {}};
-  for (auto& [name, tensor] : sorted) {
-    lock.names.push_back(name);
-    lock.tensors.push_back(std::move(tensor));
-  }
-  return lock;
-}
+ private:
+  static std::string EntryOf(const std::string& name) { return "the entry of " + Quoted(name); }
+
+  const std::filesystem::path& path_;
+  std::shared_ptr<Spill> sketches_ = std::make_shared<Spill>(sizeof(Sketch));
+  std::vector<std::pair<std::string, std::shared_ptr<const LockedTensor>>> tensors_;
+  std::int64_t count_ = 0;
+  std::exception_ptr fault_;
+};
 
 // A lock of millions of tensors is larger than any header. Weights that were given in its place
 // are too, and must not be read into memory.
@@ -242,20 +282,29 @@ OpenOptions LimitsForLock(const File& file) {
 
 }  // namespace
 
-std::string LockFileText(const LockData& lock) {
-  std::string text = Cat("{\"format\": \"", kLockFormat, "\", \"version\": ", kLockVersion,
-                         ", \"count\": ", lock.names.size(), ", \"tensors\": [\n");
-  text.reserve(lock.names.size() * 1700);
+void WriteLockFile(const LockData& lock, const WriteAt& write) {
+  constexpr std::size_t kPieceBytes = 1 << 20;
+  std::string text =
+      Cat("{\"format\": \"", kLockFormat,
+          "\", \"version\": ", lock.has_sketches() ? kVersionWithSketches : kVersionWithoutSketches,
+          ", \"count\": ", lock.names.size(), ", \"tensors\": [\n");
+  std::int64_t written = 0;
   for (std::size_t i = 0; i < lock.names.size(); ++i) {
-    text += EntryText(lock.names[i], *lock.tensors[i]);
-    text += i + 1 < lock.names.size() ? ",\n" : "\n]}\n";
+    const bool is_last = i + 1 == lock.names.size();
+    text += EntryText(lock.names[i], *lock.tensors[i]) + (is_last ? "\n]}\n" : ",\n");
+    if (text.size() < kPieceBytes && !is_last) continue;
+    write(std::exchange(written, written + std::ssize(text)), text);
+    text.clear();
   }
-  return text;
 }
 
 LockData ReadLockFile(const std::filesystem::path& path) {
   try {
-    return ReadLockJson(ReadJsonFile(path, LimitsForLock(*File::Open(path))), path);
+    LockEntries entries(path);
+    const JsonList list = {
+        .key = "tensors",
+        .take = [&](const std::string&, const nlohmann::json& entry) { entries.Take(entry); }};
+    return entries.Finish(ReadJsonFile(path, LimitsForLock(*File::Open(path)), list));
   } catch (const IoError&) {
     throw;
   } catch (const ArtifactError& error) {

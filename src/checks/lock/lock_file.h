@@ -3,13 +3,13 @@
 #pragma once
 
 #include <filesystem>
-#include <string>
 
 #include "checks/lock/lock_data.h"
+#include "io/atomic_write.h"
 
 namespace ckptest::detail {
 
-std::string LockFileText(const LockData& lock);
+void WriteLockFile(const LockData& lock, const WriteAt& write);  // A piece at a time, in order.
 
 // Throws ArtifactError, which says how to make the lock, if it is absent, damaged or too new.
 LockData ReadLockFile(const std::filesystem::path& path);

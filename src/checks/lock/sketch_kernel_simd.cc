@@ -12,9 +12,9 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// The format fixes the width, so that wider and narrower vectors give the same sums.
+// The format fixes which values are summed together, so vectors of any width give the same sums.
 constexpr std::size_t kSignWords = 8;
-using Floats = hn::CappedTag<float, kSignWords>;
+using Floats = hn::CappedTag<float, 2 * kSignWords>;
 using Words = hn::RebindToUnsigned<Floats>;
 
 // Output number `n` of SplitMix64, seeded with 0.
@@ -27,7 +27,8 @@ HWY_INLINE std::uint64_t SplitMix(std::uint64_t n) {
 
 struct BlockHash {
   // Value j is negated if bit 31 - j / 8 of word j % 8 is set: one shift readies the next 8 signs.
-  std::uint32_t signs[kSignWords];
+  // The second half is the first, shifted once.
+  std::uint32_t signs[2 * kSignWords];
   std::size_t rotation;
 };
 
@@ -38,6 +39,8 @@ HWY_INLINE void HashBlock(std::uint64_t block, BlockHash& hash) {
     hash.signs[2 * i] = static_cast<std::uint32_t>(bits);
     hash.signs[2 * i + 1] = static_cast<std::uint32_t>(bits >> 32);
   }
+  for (std::size_t i = 0; hn::MaxLanes(Floats()) > kSignWords && i < kSignWords; ++i)
+    hash.signs[kSignWords + i] = hash.signs[i] << 1;
   hash.rotation = SplitMix(5 * block + 5) >> 56;
 }
 
@@ -56,13 +59,24 @@ HWY_INLINE void AddVector(const Stored* in, float* slots, hn::Vec<Words>& signs,
   const auto flipped = hn::Xor(values, hn::And(hn::BitCast(d, signs), hn::SignBit(d)));
   hn::StoreU(hn::Add(hn::LoadU(d, slots), flipped), d, slots);
   squares = hn::Add(squares, hn::Mul(values, values));  // Not fused: not every CPU can.
-  signs = hn::Add(signs, signs);
+  signs = hn::Lanes(d) > kSignWords ? hn::ShiftLeft<2>(signs) : hn::Add(signs, signs);
 }
 
 template <class Stored>
 HWY_INLINE void AddBlock(const Stored* in, const BlockHash& hash, SketchGroupSums& sums) {
   const Floats d;
   float* slots = sums.slots.data() + hash.rotation;
+  if (hn::Lanes(d) > kSignWords) {
+    auto signs = hn::LoadU(Words(), hash.signs);
+    auto low = hn::LoadU(d, sums.squares.data());
+    auto high = hn::LoadU(d, sums.squares.data() + 16);
+    for (std::size_t j = 0; j < kSketchBuckets; j += 32) {
+      AddVector(in + j, slots + j, signs, low);
+      AddVector(in + j + 16, slots + j + 16, signs, high);
+    }
+    hn::StoreU(low, d, sums.squares.data());
+    return hn::StoreU(high, d, sums.squares.data() + 16);
+  }
   for (std::size_t lane = 0; lane < kSignWords; lane += hn::Lanes(d)) {
     float* squares = sums.squares.data() + lane;
     auto signs = hn::LoadU(Words(), hash.signs + lane);

@@ -31,7 +31,7 @@ std::vector<ScaleHolder> ScaleHoldersOf(const Checkpoint& checkpoint, const std:
   std::vector<ScaleHolder> holders;
   if (const std::optional<Checkpoint>& stored = DataOf(holder).with_companions) {
     for (const CheckpointEntry& entry : DataOf(*stored).entries) {
-      std::ranges::move(ScaleHoldersOf(*stored, entry.name, entry.tensor),
+      std::ranges::move(ScaleHoldersOf(*stored, entry.name, entry.Resolve()),
                         std::back_inserter(holders));
     }
   } else if (!ScaleFieldsOf(holder.dtype()).empty()) {

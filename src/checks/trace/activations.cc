@@ -63,9 +63,9 @@ std::string ActivationCauseText(const JudgedComparison& judged, const ComparedTe
                                 const ComparedTensor* before) {
   const Tensor actual = judged.actual.at(bad.name);
   const Tensor reference = judged.reference.at(bad.name);
-  if (!bad.comparable() || !bad.sums.finite() || bad.size < kFewestActivations ||
+  if (!bad.comparable() || !bad.sums.finite() || bad.size() < kFewestActivations ||
       bad.sums.max_abs == 0 || bad.sums.actual_squares == 0 || bad.sums.reference_squares == 0 ||
-      bad.size != ElementCount(bad.actual.shape)) {
+      bad.size() != ElementCount(bad.actual().shape)) {
     return "";
   }
   const double error = bad.sums.distance().relerr;
@@ -78,7 +78,8 @@ std::string ActivationCauseText(const JudgedComparison& judged, const ComparedTe
                " is applied that the reference lacks; with it there too, relerr is ",
                Figure(fit->relerr));
   }
-  if (before == nullptr || before->actual.shape != bad.actual.shape || before->size != bad.size)
+  if (before == nullptr || before->actual().shape != bad.actual().shape ||
+      before->size() != bad.size())
     return "";
   const auto ours = FitActivation(judged.actual.at(before->name), actual, error);
   const auto theirs = FitActivation(judged.reference.at(before->name), reference, error);

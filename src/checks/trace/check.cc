@@ -34,8 +34,8 @@ bool IsMask(double left, double right) {
 bool MayHaveMasks(const ComparedTensor& tensor) {
   // Through a double, large integers that differ could come out equal.
   const auto is_float = [](const Side& side) { return Info(side.dtype).kind == DTypeKind::kFloat; };
-  return tensor.comparable() && !tensor.is_packed && is_float(tensor.actual) &&
-         is_float(tensor.reference) &&
+  return tensor.comparable() && !tensor.is_packed() && is_float(tensor.actual()) &&
+         is_float(tensor.reference()) &&
          (tensor.sums.reference_nonfinite > 0 || tensor.sums.reference_max_abs >= kLeastMask);
 }
 
@@ -98,10 +98,10 @@ std::shared_ptr<const JudgedComparison> WithoutMasks(
     ComparedTensor again =
         CompareTensors(Checkpoint({{"", actual.at(tensor.name)}}),
                        Checkpoint({{"", reference.at(tensor.name)}}),
-                       {.tolerance_for = ForEveryTensor(tensor.tolerance), .detect_casts = false})
+                       {.tolerance_for = ForEveryTensor(tensor.tolerance()), .detect_casts = false})
             .front();
     tensor.sums = again.sums;
-    tensor.spans = std::move(again.spans);
+    tensor.failed_spans = std::move(again.failed_spans);
   }
   return std::make_shared<const JudgedComparison>(Demand::kNear, actual, reference,
                                                   std::move(tensors));

@@ -20,13 +20,13 @@ constexpr std::size_t kMostGrowthLines = 5;
 // A relerr below this is what rounding alone gives, and so no level to jump from.
 double RoundingLevelOf(const ComparedTensor& tensor) {
   const auto either_is = [&](DType dtype) {
-    return tensor.actual.dtype == dtype || tensor.reference.dtype == dtype;
+    return tensor.actual().dtype == dtype || tensor.reference().dtype == dtype;
   };
   return either_is(DType::kBF16) ? 0x1p-9 : either_is(DType::kF16) ? 0x1p-12 : 0x1p-24;
 }
 
 std::string StepText(const ComparedTensor& tensor) {
-  if (!tensor.comparable()) return ShapesText(tensor.actual, tensor.reference);
+  if (!tensor.comparable()) return ShapesText(tensor.actual(), tensor.reference());
   return tensor.sums.finite() ? "relerr " + Figure(tensor.sums.distance().relerr) : "not finite";
 }
 
@@ -54,8 +54,8 @@ Divergence::Divergence(const JudgedComparison& judged)
 bool Divergence::Fails(std::size_t step) const {
   const ComparedTensor& tensor = *steps_[step];
   return judged_.fails[&tensor - judged_.tensors.data()] &&
-         (tensor.tolerance.over != Over::kAll ||
-          !IsWithin(tensor.sums.distance(), tensor.tolerance));
+         (tensor.tolerance().over != Over::kAll ||
+          !IsWithin(tensor.sums.distance(), tensor.tolerance()));
 }
 
 void Divergence::FindJumps() {
@@ -104,9 +104,9 @@ std::string Divergence::FirstBadLines(Voice voice) const {
   const ComparedTensor* good = last_good();
   std::string text = Line(good ? Cat("last good: ", NameText(good->name), "  ", StepText(*good))
                                : "last good: none, so check the inputs too");
-  text += Line(Cat("first bad: ", NameText(bad.name), "  ",
-                   TypeText(bad.actual.dtype, bad.actual.shape), ' ',
-                   bad.comparable() ? DifferenceText(bad) : ShapesText(bad.actual, bad.reference)));
+  text += Line(
+      Cat("first bad: ", NameText(bad.name), "  ", TypeText(bad.actual().dtype, bad.actual().shape),
+          ' ', bad.comparable() ? DifferenceText(bad) : ShapesText(bad.actual(), bad.reference())));
   const std::string activation = ActivationCauseText(judged_, bad, good);
   for (const std::string& more :
        {activation.empty() ? CauseText(SuspectOf(judged_, bad)) : activation,

@@ -126,7 +126,7 @@ class NextStep {
       return param_.As(param_.name, *this, 1 + param_.make_calls + (grad_ ? grad_->make_calls : 0));
     }
     if (!saved_.rule.is_costly() || !grad_) return param_.As(param_.name, (*this)());
-    RequireFit(param_.tensor, grad_->tensor);
+    RequireFit(param_.Resolve(), grad_->Resolve());
     return param_.As(param_.name, *this, 1);
   }
 

@@ -65,7 +65,7 @@ StepList FailingSteps(const std::vector<ComparedTensor>& tensors) {
 }
 
 double SeverityOfStep(const ComparedTensor* tensor) {
-  return Excess(tensor->worst_sums().distance(), tensor->tolerance);
+  return Excess(tensor->worst_sums().distance(), tensor->tolerance());
 }
 
 std::string LargestErrorText(const Distance& distance) {
@@ -161,7 +161,7 @@ class UpdateExplanation {
     findings.reserve(moved_.size());
     for (const ComparedTensor* tensor : moved_) {
       findings.push_back({tensor->name,
-                          Cat(ShapeText(tensor->actual.shape), ' ', DifferenceText(*tensor)),
+                          Cat(ShapeText(tensor->actual().shape), ' ', DifferenceText(*tensor)),
                           SeverityOfStep(tensor)});
     }
     return ListFindings(findings, {.max_lines = kStepListLines, .elaborate = [&](std::size_t i) {
@@ -191,7 +191,7 @@ class UpdateExplanation {
       return fit && !has_wrong_setting_ ? "likely cause: " + StepFactorText(*fit) : "";
     }
     const TensorStep step = measured_.StepOf(tensor);
-    const StepRounding rounding = MeasureStepRounding(step, tensor.tolerance);
+    const StepRounding rounding = MeasureStepRounding(step, tensor.tolerance());
     if (rounding.share >= StepRounding::kMost) return RoundingText(rounding, step.after.dtype());
     if (const auto mistake = FindSettingMistake(step)) return "likely cause: " + *mistake;
     if (is_unasked) return kUnasked;
@@ -229,7 +229,7 @@ void RequireComparableSteps(const std::vector<ComparedTensor>& tensors) {
   std::vector<Finding> clashes;
   for (const ComparedTensor& tensor : tensors) {
     if (!tensor.comparable())
-      clashes.push_back({tensor.name, ShapesText(tensor.reference, tensor.actual)});
+      clashes.push_back({tensor.name, ShapesText(tensor.reference(), tensor.actual())});
   }
   if (clashes.empty()) return;
   throw UsageError("UpdateMatchesReference needs an update with the shapes of the weights" +

@@ -125,7 +125,7 @@ bool HoldsNothingFrom(const FilePtr& file, std::int64_t offset, const OpenOption
   try {
     const std::vector<StoredTensor> tensors = ReadSafetensorsAt(file, offset, options).tensors;
     return std::all_of(tensors.begin(), tensors.end(), [](const StoredTensor& tensor) {
-      return ElementCount(tensor.data.shape) == 0;
+      return ElementCount(tensor.shape()) == 0;
     });
   } catch (const IoError&) {
     throw;

@@ -36,7 +36,7 @@ Shape SavedOffsets(const nlohmann::json& info, const StoredTensor& tensor, const
   };
   if (!info.contains(tensor.name) || !info[tensor.name].contains("saved_offsets")) refuse();
   const nlohmann::json& offsets = info[tensor.name]["saved_offsets"];
-  if (!offsets.is_array() || offsets.size() != tensor.data.shape.size()) refuse();
+  if (!offsets.is_array() || offsets.size() != tensor.shape().size()) refuse();
   Shape corner;
   for (const nlohmann::json& offset : offsets) {
     if (!offset.is_number_integer() || offset.get<std::int64_t>() < 0) refuse();
@@ -46,21 +46,20 @@ Shape SavedOffsets(const nlohmann::json& info, const StoredTensor& tensor, const
 }
 
 DcpEntry StartSafetensorsEntry(const StoredTensor& tensor) {
-  const DTypeInfo& info = Info(tensor.data.dtype);
+  const DTypeInfo& info = Info(tensor.dtype());
   DcpEntry entry = {
-      tensor.name, true, {info.dtype, info.block_bytes}, Shape(tensor.data.shape.size())};
+      tensor.name, true, {info.dtype, info.block_bytes}, Shape(tensor.shape().size())};
   const bool whole_bytes =
       info.block_values == info.values_per_element() || info.dtype == DType::kF4;
-  if (!tensor.data.bytes || !whole_bytes)
-    entry.unsupported = "of a type that PyTorch does not have";
+  if (!tensor.bytes() || !whole_bytes) entry.unsupported = "of a type that PyTorch does not have";
   return entry;
 }
 
 void AddSafetensorsChunk(const StoredTensor& tensor, Shape corner, std::size_t file,
                          const Region& where, DcpEntry& entry) {
-  Shape shape = tensor.data.shape;
-  if (tensor.data.dtype != entry.type.dtype || shape.size() != entry.shape.size()) {
-    where.Fail(Cat("its chunk of ", Quoted(entry.name), " is ", TypeText(tensor.data.dtype, shape),
+  Shape shape = tensor.shape();
+  if (tensor.dtype() != entry.type.dtype || shape.size() != entry.shape.size()) {
+    where.Fail(Cat("its chunk of ", Quoted(entry.name), " is ", TypeText(tensor.dtype(), shape),
                    ", unlike those in earlier files"));
   }
   if (entry.type.dtype == DType::kF4 && !shape.empty()) shape.back() /= 2;

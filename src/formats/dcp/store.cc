@@ -13,6 +13,7 @@
 #include "formats/pytorch/torch_save.h"
 #include "io/distant_file.h"
 #include "io/inflate.h"
+#include "io/parallel.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -69,9 +70,15 @@ void ForetellBlobHeaders(const DcpStore& store, const DcpEntry& entry, Forecast&
 }
 
 TensorData AssembleChunksNow(const DcpStore& store, const DcpEntry& entry) {
+  constexpr std::size_t kChunksPerThread = 32;
+  std::vector<StoredArray> arrays(entry.chunks.size());
+  const auto read = [&](std::size_t i, int) {
+    arrays[i] = store.ReadChunk(entry, entry.chunks[i], entry.chunks[i].copies.front());
+  };
+  ParallelFor(arrays.size(), read, static_cast<int>(1 + arrays.size() / kChunksPerThread));
   std::vector<Tile> tiles;
   for (const DcpChunk& chunk : entry.chunks) {
-    const StoredArray array = store.ReadChunk(entry, chunk, chunk.copies.front());
+    const StoredArray& array = arrays[tiles.size()];
     if (!array.unsupported.empty()) return UnsupportedDcpTensor(store, entry, array.unsupported);
     if (CrcsTellCopiesApart(store, entry, chunk)) {
       return UnsupportedDcpTensor(store, entry, "not the same on all the ranks that saved it");
@@ -127,7 +134,7 @@ void DcpStore::AddFile(FilePtr file, std::optional<Index> image) {
   DcpDataFile& added = files.emplace_back(DcpDataFile{std::move(file)});
   if (!image) return;
   auto& by_name = added.image.emplace();
-  for (StoredTensor& tensor : image->tensors) by_name.emplace(tensor.name, std::move(tensor.data));
+  for (StoredTensor& tensor : image->tensors) by_name.emplace(tensor.name, tensor.data());
 }
 
 Region DcpStore::Open(const DcpEntry& entry, const DcpChunk& chunk, const DcpBlob& blob) const {

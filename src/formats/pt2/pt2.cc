@@ -163,7 +163,7 @@ class Pt2Reader {
     CollectTensors(saved, names, options_, budget_, index_);
     std::vector<std::string>& held = list_.by_member[std::string(member.name)];
     for (StoredTensor& tensor : std::span(index_.tensors).subspan(before)) {
-      tensor.data.origin.value().in_module = true;
+      tensor.origin().in_module = true;
       held.push_back(tensor.name);
     }
   }
@@ -185,7 +185,7 @@ class Pt2Reader {
 
   void MarkAsExtras(std::size_t first) {
     for (StoredTensor& tensor : std::span(index_.tensors).subspan(first)) {
-      tensor.data.origin.value().is_extra = true;
+      tensor.origin().is_extra = true;
     }
   }
 

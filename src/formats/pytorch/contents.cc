@@ -108,14 +108,14 @@ void RequireSoundTensorList(Index& index, std::int64_t own_bytes, const OpenOpti
   std::vector<std::string*> names_of_extras;
   std::int64_t bytes = 0;
   for (StoredTensor& tensor : index.tensors) {
-    if (IsExtra(tensor.data)) {
+    if (tensor.is_extra()) {
       names_of_extras.push_back(&tensor.name);
     } else if (!names.insert(tensor.name).second) {
       ThrowArtifactError(index.artifact.path,
                          Cat("duplicate tensor name ", Quoted(tensor.name),
                              ": two entries have it once nested keys are joined with dots"));
     }
-    if (tensor.data.bytes) bytes = SaturatingSum(bytes, tensor.data.bytes->size());
+    bytes = SaturatingSum(bytes, tensor.bytes().value_or(0));
   }
   std::unordered_map<std::string, std::int64_t> clashes;
   for (std::string* name : names_of_extras) {

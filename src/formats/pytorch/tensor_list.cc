@@ -15,7 +15,7 @@ Origin& TensorList::Add(const SavedTensor& tensor, const Region& where, std::str
   budget_.Spend(WalkBudget::kPerNumber * std::ssize(data.shape) + std::ssize(data.unsupported));
   if (!tensor.member.empty()) by_member[tensor.member].emplace_back(name);
   index_.tensors.push_back({std::string(name), std::move(data)});
-  return index_.tensors.back().data.origin.value();
+  return index_.tensors.back().origin();
 }
 
 SavedTensor UntypedTensor(const Region& bytes, std::string member) {

@@ -19,6 +19,8 @@ namespace {
 
 constexpr std::int64_t kSafetensorsLengthBytes = 8;
 
+using Forms = std::vector<std::shared_ptr<const PlainForm>>;  // One for each type of a header.
+
 std::int64_t ReadSafetensorsHeaderLength(const File& file, std::int64_t offset,
                                          const OpenOptions& options) {
   const std::int64_t available = file.size() - offset - kSafetensorsLengthBytes;
@@ -80,26 +82,31 @@ DType SafetensorsDType(std::string_view name) {
   return Info(dtype).kind == DTypeKind::kQuantised ? DType::kUnknown : dtype;
 }
 
-void RequireConsistentSize(const File& file, const SafetensorsEntry& entry, DType dtype) {
+// `form` is null unless an entry of the same type has passed already.
+void RequireConsistentSize(const FilePtr& file, const SafetensorsEntry& entry,
+                           const SafetensorsType& type, std::shared_ptr<const PlainForm>& form) {
   const auto refuse = [&](std::string_view problem) {
-    ThrowArtifactError(file.path(),
-                       Cat("tensor ", Quoted(entry.name), " is ", NameText(entry.dtype),
-                           ShapeText(entry.shape), ", which ", problem));
+    ThrowArtifactError(file->path(),
+                       Cat("tensor ", Quoted(entry.name), " is ", NameText(type.dtype),
+                           ShapeText(type.shape), ", which ", problem));
   };
-  if (!ElementCount(entry.shape)) refuse("is absurdly large");
-  if (dtype == DType::kUnknown) return;
-  const std::optional<std::int64_t> bytes = StorageBytes(dtype, entry.shape);
-  if (!bytes) refuse("does not fill whole bytes");
-  if (bytes != entry.end - entry.begin) {
-    refuse(Cat("takes ", bytes.value(), " bytes, but its data_offsets span ",
-               entry.end - entry.begin));
+  if (!form) {
+    if (!ElementCount(type.shape)) refuse("is absurdly large");
+    const DType dtype = SafetensorsDType(type.dtype);
+    const std::optional<std::int64_t> bytes =
+        dtype == DType::kUnknown ? 0 : StorageBytes(dtype, type.shape);
+    if (!bytes) refuse("does not fill whole bytes");
+    form = std::make_shared<const PlainForm>(PlainForm{file, dtype, type.shape, bytes.value_or(0)});
+  }
+  if (form->dtype != DType::kUnknown && form->bytes != entry.end - entry.begin) {
+    refuse(
+        Cat("takes ", form->bytes, " bytes, but its data_offsets span ", entry.end - entry.begin));
   }
 }
 
 // What the reference reader refuses in a file that can be read all the same.
 std::vector<std::string> FindSafetensorsFlaws(const File& file, const SafetensorsHeader& header,
-                                              std::int64_t length,
-                                              const std::vector<DType>& dtypes) {
+                                              std::int64_t length, const Forms& forms) {
   constexpr std::int64_t kDeepestNesting = 127;
   std::vector<std::string> flaws;
   const auto note = [&](std::string_view fault) {
@@ -113,9 +120,10 @@ std::vector<std::string> FindSafetensorsFlaws(const File& file, const Safetensor
              kDeepestNesting));
   }
   std::map<std::string_view, std::vector<std::string>> by_foreign_dtype;
-  for (std::size_t i = 0; i < dtypes.size(); ++i) {
-    if (dtypes[i] == DType::kUnknown || dtypes[i] == DType::kC32 || dtypes[i] == DType::kC128) {
-      by_foreign_dtype[header.entries[i].dtype].push_back(header.entries[i].name);
+  for (const SafetensorsEntry& entry : header.entries) {
+    const DType dtype = forms[entry.type]->dtype;
+    if (dtype == DType::kUnknown || dtype == DType::kC32 || dtype == DType::kC128) {
+      by_foreign_dtype[header.types[entry.type].dtype].push_back(entry.name);
     }
   }
   for (const auto& [dtype, names] : by_foreign_dtype) {
@@ -125,19 +133,13 @@ std::vector<std::string> FindSafetensorsFlaws(const File& file, const Safetensor
   return flaws;
 }
 
-StoredTensor LocateSafetensor(const FilePtr& file, SafetensorsEntry& entry, DType dtype,
-                              std::int64_t data_start) {
-  const std::int64_t offset = data_start + entry.begin;
-  TensorData data{.dtype = dtype, .shape = std::move(entry.shape)};
-  if (dtype == DType::kUnknown) {
-    data.unsupported = Cat(PathText(file->path()), ": tensor ", Quoted(entry.name),
-                           " has the unsupported dtype ", Quoted(entry.dtype));
-  } else {
-    data.bytes = Subrange(file, offset, entry.end - entry.begin);
-  }
-  Origin& origin = data.origin.emplace();
-  origin.file = file;
-  origin.offset = offset;
+StoredTensor LocateSafetensor(SafetensorsEntry& entry, const SafetensorsType& type,
+                              PlainTensor plain) {
+  if (plain.form->dtype != DType::kUnknown) return {std::move(entry.name), std::move(plain)};
+  TensorData data = plain.data();
+  data.bytes = nullptr;
+  data.unsupported = Cat(PathText(plain.form->file->path()), ": tensor ", Quoted(entry.name),
+                         " has the unsupported dtype ", Quoted(type.dtype));
   return {std::move(entry.name), std::move(data)};
 }
 
@@ -164,10 +166,9 @@ Index ReadSafetensorsAt(const FilePtr& file, std::int64_t offset, const OpenOpti
   if (!std::is_sorted(entries.begin(), entries.end(), by_position)) {
     std::stable_sort(entries.begin(), entries.end(), by_position);
   }
-  std::vector<DType> dtypes;
-  dtypes.reserve(entries.size());
+  Forms forms(header.types.size());
   for (const SafetensorsEntry& entry : entries) {
-    RequireConsistentSize(*file, entry, dtypes.emplace_back(SafetensorsDType(entry.dtype)));
+    RequireConsistentSize(file, entry, header.types[entry.type], forms[entry.type]);
   }
   RequireExactCoverage(*file, entries, data_start);
 
@@ -175,11 +176,12 @@ Index ReadSafetensorsAt(const FilePtr& file, std::int64_t offset, const OpenOpti
   index.artifact.path = file->path();
   index.artifact.format = kSafetensorsFormat;
   index.artifact.files = {file};
-  index.artifact.flaws = FindSafetensorsFlaws(*file, header, length, dtypes);
+  index.artifact.flaws = FindSafetensorsFlaws(*file, header, length, forms);
   index.artifact.metadata = [pairs = std::move(header.metadata)] { return nlohmann::json(pairs); };
   index.tensors.reserve(entries.size());
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    index.tensors.push_back(LocateSafetensor(file, entries[i], dtypes[i], data_start));
+  for (SafetensorsEntry& entry : entries) {
+    index.tensors.push_back(LocateSafetensor(entry, header.types[entry.type],
+                                             {forms[entry.type], data_start + entry.begin}));
   }
   return index;
 }

@@ -45,7 +45,7 @@ class SafetensorsHeaderSax final : public nlohmann::json::json_sax_t {
         ThrowArtifactError(path_, Cat("duplicate key ", Quoted(metadata_key_), " in __metadata__"));
       }
     } else if (depth_ == 2 && field_ == kDType) {
-      entry().dtype = value;
+      header_.types.back().dtype = value;
     } else {
       OtherValue();
     }
@@ -99,7 +99,8 @@ class SafetensorsHeaderSax final : public nlohmann::json::json_sax_t {
     }
     RequireWithinLimit(path_, "the tensor count", header_.entries.size() + 1, options_,
                        kMaxTensors);
-    header_.entries.emplace_back().name = name;
+    header_.entries.push_back({name, header_.types.size()});
+    header_.types.emplace_back();
     seen_ = {};
     offsets_ = 0;
   }
@@ -114,7 +115,7 @@ class SafetensorsHeaderSax final : public nlohmann::json::json_sax_t {
   }
 
   void AddDimension(std::int64_t extent) {
-    Shape& shape = entry().shape;
+    Shape& shape = header_.types.back().shape;
     shape.push_back(extent);
     if (std::ssize(shape) <= options_.max_rank) return;
     RequireWithinLimit(path_, Cat("the rank read so far of ", Quoted(entry().name)), shape.size(),
@@ -183,6 +184,8 @@ SafetensorsHeader ParseSafetensorsHeader(std::string_view text, const Path& path
     const std::int64_t tensors = std::max<std::int64_t>(MostKeysAtDepth(text, 1) - has_metadata, 0);
     RequireWithinLimit(path, "the tensor count", tensors, options, kMaxTensors);
   }
+  if (std::optional<SafetensorsHeader> usual = ReadUsualHeader(text, options))
+    return *std::move(usual);
   SafetensorsHeader header;
   SafetensorsHeaderSax sax(header, path, options);
   // The parser would keep a copy of the padding.

@@ -76,12 +76,12 @@ double WholeQueryRows(const Path& params_path, const OpenOptions& options) {
 std::int64_t RanksByShape(const Path& folder, const Index& index, const OpenOptions& options) {
   const auto query =
       std::find_if(index.tensors.begin(), index.tensors.end(), [](const auto& tensor) {
-        return tensor.name == "layers.0.attention.wq.weight" && tensor.data.shape.size() == 2;
+        return tensor.name == "layers.0.attention.wq.weight" && tensor.shape().size() == 2;
       });
   if (query == index.tensors.end()) return 1;
   const double whole = WholeQueryRows(folder / "params.json", options);
   for (std::int64_t ranks = 2; whole > 0 && ranks <= kMostRanks; ++ranks) {
-    if (static_cast<double>(ranks * query->data.shape[0]) == whole) return ranks;
+    if (static_cast<double>(ranks * query->shape()[0]) == whole) return ranks;
   }
   return 1;
 }

@@ -39,31 +39,23 @@ std::string CheckedShardName(const Path& index_path, const std::string& name) {
   return path.lexically_normal().string();
 }
 
-nlohmann::json ReadShardIndexJson(const File& file, const OpenOptions& options) {
+nlohmann::json ReadShardIndexJson(const File& file, const OpenOptions& options,
+                                  const JsonList& list) {
   RequireWithinLimit(file.path(), "the index's size in bytes", file.size(), options,
                      kMaxHeaderBytes);
   const std::string text = ReadString(file, 0, file.size());
-  if (std::ssize(text) > options.max_tensors) {
+  constexpr std::int64_t kShortestEntry = 6;
+  if (std::ssize(text) / kShortestEntry > options.max_tensors) {
     RequireWithinLimit(file.path(), "the tensor count", MostKeysAtDepth(text, 2), options,
                        kMaxTensors);
   }
-  return ParseJson(text, file.path(), options);
+  return ParseJson(text, file.path(), options, list);
 }
 
 ShardIndexFile ParseShardIndex(const File& file, const OpenOptions& options) {
-  nlohmann::json root = ReadShardIndexJson(file, options);
-  const DismantleAtExit guard(root);
-  if (!root.contains("weight_map")) {
-    ThrowArtifactError(file.path(), "not a checkpoint, nor an index with a weight_map: " +
-                                        DescribeNonCheckpoint(ReadHead(file)));
-  }
-  const nlohmann::json& weight_map = root["weight_map"];
-  if (!weight_map.is_object() || weight_map.empty()) {
-    ThrowArtifactError(file.path(), "its weight_map is empty, or not a JSON object");
-  }
   ShardIndexFile index;
-  std::map<std::string_view, std::vector<std::string>*> by_spelling;
-  for (const auto& [tensor, shard] : weight_map.get_ref<const nlohmann::json::object_t&>()) {
+  std::map<std::string, std::vector<std::string>*> by_spelling;
+  const auto take = [&](const std::string& tensor, const nlohmann::json& shard) {
     if (!shard.is_string()) {
       ThrowArtifactError(file.path(), Cat("the shard of ", Quoted(tensor), " is not a string"));
     }
@@ -71,6 +63,23 @@ ShardIndexFile ParseShardIndex(const File& file, const OpenOptions& options) {
     std::vector<std::string>*& tensors = by_spelling[spelling];
     if (!tensors) tensors = &index.tensors_of_shard[CheckedShardName(file.path(), spelling)];
     tensors->push_back(tensor);
+  };
+  nlohmann::json root =
+      ReadShardIndexJson(file, options, {.key = "weight_map", .is_object = true, .take = take});
+  const DismantleAtExit guard(root);
+  if (!root.contains("weight_map")) {
+    ThrowArtifactError(file.path(), "not a checkpoint, nor an index with a weight_map: " +
+                                        DescribeNonCheckpoint(ReadHead(file)));
+  }
+  if (by_spelling.empty())
+    ThrowArtifactError(file.path(), "its weight_map is empty, or not a JSON object");
+  std::unordered_set<std::string_view> seen;
+  for (const auto& [shard, tensors] : index.tensors_of_shard) {
+    for (const std::string& tensor : tensors) {
+      if (!seen.insert(tensor).second)
+        ThrowArtifactError(file.path(),
+                           Cat("duplicate key ", Quoted(tensor), " in its weight_map"));
+    }
   }
   if (root["metadata"].is_object()) index.metadata = std::move(root["metadata"]);
   return index;
@@ -91,7 +100,7 @@ std::vector<std::string> HeldButNotIndexed(const std::vector<std::string>& index
                                            const Index& shard) {
   std::vector<std::string> unlisted;
   for (const StoredTensor& tensor : shard.tensors) {
-    if (!IsExtra(tensor.data) && !std::binary_search(indexed.begin(), indexed.end(), tensor.name)) {
+    if (!tensor.is_extra() && !std::binary_search(indexed.begin(), indexed.end(), tensor.name)) {
       unlisted.push_back(tensor.name);
     }
   }

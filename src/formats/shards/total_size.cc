@@ -37,7 +37,7 @@ std::vector<double> PlausibleTotalSizes(const Index& shards) {
   double all = 0, tied = 0, bools = 0, files = 0;
   std::set<std::tuple<const File*, std::int64_t, std::int64_t>> places;
   for (const StoredTensor& tensor : shards.tensors) {
-    const TensorData& data = tensor.data;
+    const TensorData data = tensor.data();
     if (IsExtra(data)) continue;
     const auto size = static_cast<double>(data.bytes->size());
     all += size;
@@ -74,7 +74,7 @@ std::map<std::string_view, LayerStack> LayerStacks(const std::vector<StoredTenso
       const auto [end, error] = std::from_chars(name.data() + at, name.data() + name.size(), layer);
       const std::string_view rest = name.substr(end - name.data());
       if (error != std::errc() || !(rest.empty() || rest.starts_with('.'))) continue;
-      stacks[name.substr(0, at)][layer][rest] = tensor.data.bytes->size();
+      stacks[name.substr(0, at)][layer][rest] = tensor.bytes().value_or(0);
     }
   }
   return stacks;
@@ -112,8 +112,8 @@ std::optional<std::string> SignOfLoss(const nlohmann::json& metadata, const Inde
   double elements = 0;
   bool is_whole_elements = false;
   for (const StoredTensor& tensor : shards.tensors) {
-    elements += static_cast<double>(ElementCount(tensor.data.shape).value_or(0));
-    is_whole_elements = is_whole_elements || surplus % Info(tensor.data.dtype).block_bytes == 0;
+    elements += static_cast<double>(ElementCount(tensor.shape()).value_or(0));
+    is_whole_elements = is_whole_elements || surplus % Info(tensor.dtype()).block_bytes == 0;
   }
   for (const auto& [prefix, layers] : LayerStacks(shards.tensors)) {
     if (const auto name = AbsenteeOfSize(prefix, layers, surplus)) {
@@ -135,7 +135,7 @@ std::optional<std::string> SignOfLoss(const nlohmann::json& metadata, const Inde
 
 std::optional<std::string> TotalSizeFlaw(const nlohmann::json& metadata, const Index& shards) {
   const auto field = metadata.find("total_size");
-  const auto has_size = [](const StoredTensor& tensor) { return tensor.data.bytes != nullptr; };
+  const auto has_size = [](const StoredTensor& tensor) { return tensor.bytes().has_value(); };
   if (field == metadata.end() || field->is_null() ||
       !std::all_of(shards.tensors.begin(), shards.tensors.end(), has_size)) {
     return std::nullopt;

@@ -1,30 +1,21 @@
-// Keeps open the few files that were used last, so that any number of Files may be alive under a
-// low `ulimit -n`.
+// Keeps open the few files that were used last, so that any number of Files may be alive, and read
+// by any number of threads, under a low `ulimit -n`.
 #pragma once
 
-#include <unistd.h>
-
+#include <functional>
 #include <memory>
 
 #include "io/file.h"
 
 namespace ckptest::detail {
 
-class Descriptor {
- public:
-  explicit Descriptor(int fd) : fd_(fd) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { close(fd_); }
+// It is closed when the pool has dropped it, and the reads that were using it have ended. Hold it
+// for one read at a time, and never while asking for another.
+using DescriptorPtr = std::shared_ptr<const int>;
 
-  int fd() const { return fd_; }
-
- private:
-  int fd_;
-};
-
-// Shared, so that a cursor can go on with one that the pool has dropped.
-using DescriptorPtr = std::shared_ptr<const Descriptor>;
+// Waits while reads hold this library's whole share of the process's descriptors. Then it calls
+// `open`, which gives a descriptor or throws.
+DescriptorPtr OpenDescriptor(const std::function<int()>& open);
 
 void PoolDescriptor(const File* file, DescriptorPtr descriptor);
 DescriptorPtr FindPooledDescriptor(const File* file);  // Null if it has been dropped.

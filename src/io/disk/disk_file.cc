@@ -43,9 +43,9 @@ int OpenForReading(const fs::path& path) {
   ThrowArtifactError(path, Cat("is a link to ", PathText(target), ", which does not exist"));
 }
 
-struct stat StatusOf(const Descriptor& descriptor, const fs::path& path) {
+struct stat StatusOf(int fd, const fs::path& path) {
   struct stat status = {};
-  if (fstat(descriptor.fd(), &status) == 0) return status;
+  if (fstat(fd, &status) == 0) return status;
   const int code = errno;
   ThrowIoError(path, "cannot be read: " + std::generic_category().message(code));
 }
@@ -70,8 +70,7 @@ class DiskFile final : public File {
   std::int64_t size() const override { return stamp_.size(); }
 
   std::unique_ptr<ByteCursor> OpenCursor() const override {
-    DescriptorPtr descriptor = FindPooledDescriptor(this);
-    return std::make_unique<Cursor>(*this, descriptor ? std::move(descriptor) : Reopen());
+    return std::make_unique<Cursor>(*this);
   }
 
   // By path, so that the answer is the same whether or not a descriptor is still open.
@@ -84,13 +83,14 @@ class DiskFile final : public File {
  private:
   class Cursor final : public ByteCursor {
    public:
-    Cursor(const DiskFile& file, DescriptorPtr descriptor)
-        : file_(file), descriptor_(std::move(descriptor)) {}
+    explicit Cursor(const DiskFile& file) : file_(file) {}
     ~Cursor() override { AddFileBytesRead(unreported_); }
 
     void Read(std::int64_t offset, std::span<std::byte> out) override {
+      DescriptorPtr descriptor = descriptor_.lock();
+      if (!descriptor) descriptor_ = descriptor = file_.Descriptor();
       while (!out.empty()) {
-        const ssize_t got = pread(descriptor_->fd(), out.data(), out.size(), offset);
+        const ssize_t got = pread(*descriptor, out.data(), out.size(), offset);
         if (got < 0 && errno == EINTR) continue;
         if (got <= 0) file_.FailToRead(offset, got < 0 ? errno : 0);
         out = out.subspan(got);
@@ -103,14 +103,17 @@ class DiskFile final : public File {
 
    private:
     const DiskFile& file_;
-    DescriptorPtr descriptor_;
+    std::weak_ptr<const int> descriptor_;
     std::int64_t unreported_ = 0;
   };
 
-  DescriptorPtr Reopen() const {
-    const int fd = OpenForReading(location_);
-    if (fd < 0) FailToReach(errno);
-    auto descriptor = std::make_shared<const Descriptor>(fd);
+  DescriptorPtr Descriptor() const {
+    if (DescriptorPtr pooled = FindPooledDescriptor(this)) return pooled;
+    DescriptorPtr descriptor = OpenDescriptor([&] {
+      const int fd = OpenForReading(location_);
+      if (fd < 0) FailToReach(errno);
+      return fd;
+    });
     stamp_.RequireSame(FileStamp(StatusOf(*descriptor, path_)), path_);
     PoolDescriptor(this, descriptor);
     return descriptor;
@@ -145,9 +148,11 @@ class DiskFile final : public File {
 }  // namespace
 
 FilePtr OpenDiskFile(const fs::path& path) {
-  const int fd = OpenForReading(path);
-  if (fd < 0) RefuseToOpen(path, errno);
-  auto descriptor = std::make_shared<const Descriptor>(fd);
+  DescriptorPtr descriptor = OpenDescriptor([&] {
+    const int fd = OpenForReading(path);
+    if (fd < 0) RefuseToOpen(path, errno);
+    return fd;
+  });
   const struct stat status = StatusOf(*descriptor, path);
   if (S_ISDIR(status.st_mode)) ThrowArtifactError(path, "is a directory, not a file");
   if (!S_ISREG(status.st_mode)) ThrowArtifactError(path, "is not a regular file");

@@ -60,7 +60,7 @@ Checkpoint WholeFilesOf(const Checkpoint& view) {
   const Artifact& artifact = *data.artifacts.at(0);
   const auto is_untouched = [&](const CheckpointEntry& entry) {
     if (entry.make) return false;
-    const TensorData& tensor = DataOf(entry.tensor);
+    const TensorData tensor = DataOf(entry.Resolve());
     return tensor.origin && tensor.origin->artifact.get() == &artifact &&
            tensor.origin->name == entry.name && tensor.origin->as_stored && !tensor.decoded_from;
   };

@@ -107,7 +107,7 @@ CheckpointEntry AsInStateDict(const CheckpointEntry& entry, const std::optional<
     return MakeTensor(std::move(data));
   };
   const std::string& name = claim ? claim->name : entry.name;
-  if (!entry.make) return entry.As(name, view(entry.tensor));
+  if (!entry.make) return entry.As(name, view(entry.Resolve()));
   return entry.As(name, [entry, view] { return view(entry.Resolve()); });
 }
 

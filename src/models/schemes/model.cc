@@ -34,7 +34,7 @@ QuantisedModel::QuantisedModel(Checkpoint checkpoint, const Path& config)
   for (std::size_t index = 0; index < entries().size(); ++index) {
     const CheckpointEntry& entry = entries()[index];
     if (entry.make) continue;
-    const std::optional<Origin>& origin = DataOf(entry.tensor).origin;
+    const std::optional<Origin> origin = DataOf(entry.Resolve()).origin;
     if (origin && origin->name != entry.name) {
       renamed_.try_emplace({origin->artifact.get(), origin->name}, index);
     }
@@ -54,7 +54,7 @@ std::optional<std::size_t> QuantisedModel::IndexOfStored(const Artifact* artifac
   }
   const std::optional<std::size_t> index = IndexOf(name);
   if (!index || entries()[*index].make) return std::nullopt;
-  const std::optional<Origin>& origin = DataOf(entries()[*index].tensor).origin;
+  const std::optional<Origin> origin = DataOf(entries()[*index].Resolve()).origin;
   return origin && origin->artifact.get() == artifact && origin->name == name ? index
                                                                               : std::nullopt;
 }

@@ -75,8 +75,9 @@ bool HasSchemeThatOtherLacks(const Checkpoint& checkpoint, std::span<const std::
   const std::set<std::string_view> other_leaves = LeavesOf(other);
   return std::ranges::any_of(DataOf(checkpoint).entries, [&](const CheckpointEntry& entry) {
     if (entry.make || other_leaves.contains(LeafOf(entry.name))) return false;
-    if (IsPackedData(checkpoint, entry.name, entry.tensor)) return true;
-    const std::optional<Companion> companion = FindCompanion(checkpoint, entry.name, entry.tensor);
+    const Tensor tensor = entry.Resolve();
+    if (IsPackedData(checkpoint, entry.name, tensor)) return true;
+    const std::optional<Companion> companion = FindCompanion(checkpoint, entry.name, tensor);
     return companion && companion->role != CompanionRole::kOther && !companion->payload.empty();
   });
 }
@@ -86,8 +87,9 @@ bool HasPayloadAgainstValues(const Checkpoint& checkpoint, const Checkpoint& oth
   return std::ranges::any_of(DataOf(checkpoint).entries, [&](const CheckpointEntry& entry) {
     const CheckpointEntry* theirs = DataOf(other).Find(entry.name);
     if (entry.make || theirs == nullptr || theirs->make) return false;
-    const TensorData& data = DataOf(entry.tensor);
-    if (!data.origin || data.dtype == theirs->tensor.dtype()) return false;
+    const Tensor tensor = entry.Resolve();
+    const TensorData& data = DataOf(tensor);
+    if (!data.origin || data.dtype == theirs->Resolve().dtype()) return false;
     return std::ranges::any_of(ScaleNamesOf(data.origin->name, data.dtype),
                                std::bind_front(IsInItsFile, std::cref(*data.origin)));
   });

@@ -3,6 +3,7 @@
 #include <rapidcheck.h>
 
 #include <cfenv>
+#include <map>
 #include <random>
 
 #include "ckptest/lock.h"
@@ -28,7 +29,12 @@ Checkpoint Version1Weights() {
   return weights;
 }
 
-std::string TextOfLock(const Lock& lock) { return detail::LockFileText(detail::DataOf(lock)); }
+std::string TextOfLock(const Lock& lock) {
+  std::string text;
+  detail::WriteLockFile(detail::DataOf(lock),
+                        [&](std::int64_t, std::string_view piece) { text += piece; });
+  return text;
+}
 
 std::string ReplacedEverywhere(std::string text, std::string_view from, std::string_view to) {
   std::size_t at = text.find(from);
@@ -57,6 +63,34 @@ TEST_F(LockFile, Version1StillJudges) {
               NearLock(lock.Except("nonfinite"), {.relerr = 1e-6, .cos = 1}));
   lock.Write(dir / "again");
   EXPECT_EQ(ReadFile(dir / "again"), version_1);
+}
+
+TEST_F(LockFile, Version2HasOnlyDigests) {
+  const std::string version_2 = ReadFile(DataPath("locks/v2.lock.json"));
+  EXPECT_EQ(TextOfLock(Lock::Of(Version1Weights(), {.sketches = false})), version_2);
+  const Lock lock = OpenText(version_2);
+  EXPECT_EQ(TextOfLock(lock), version_2);
+  EXPECT_THAT(Version1Weights(), MatchesLock(lock));
+  EXPECT_THAT(Version1Weights(), MatchesSchema(lock));
+  EXPECT_THAT(Rejection(Version1Weights().With("f32", Gaussian({8200}, 1)), MatchesLock(lock)),
+              ::testing::AllOf(::testing::HasSubstr("f32"), ::testing::HasSubstr("no sketches")));
+  EXPECT_THAT([&] { Rejection(Version1Weights(), NearLock(lock.Select("f32"), {.relerr = 1})); },
+              ThrowsWith<UsageError>("has no sketches", "MatchesLock"));
+  EXPECT_THAT([&] { OpenText(ReplacedEverywhere(version_2, "[70,300]", "[300,70]")); },
+              ThrowsWith<ArtifactError>("does not match its \"crc32\""));
+  EXPECT_THAT([&] { OpenText(ReplacedEverywhere(version_2, "\"version\": 2", "\"version\": 1")); },
+              ThrowsWith<ArtifactError>("has no \"sketch\""));
+}
+
+TEST_F(LockFile, KeepsMoreSketchesThanItHoldsInMemory) {
+  std::map<std::string, Tensor> tensors;
+  for (int i = 0; i < 9000; ++i) tensors.emplace(std::to_string(i), Gaussian({8}, i));
+  const Checkpoint weights(tensors);
+  Lock::Of(weights).Write(dir / "large");
+  const Lock lock = Lock::Open(dir / "large");
+  EXPECT_THAT(weights.Cast(DType::kF64), NearLock(lock, {.relerr = 1e-5}));
+  EXPECT_THAT(Rejection(weights.With("95", tensors.at("94")), NearLock(lock, {.relerr = 0.1})),
+              ::testing::HasSubstr("1 of 9,000"));
 }
 
 TEST_F(LockFile, IsTheSpecifiedBytesOnEveryTargetAndThreadCount) {
@@ -118,7 +152,8 @@ TEST_F(LockFile, AnAbsentOneSaysHowToMakeIt) {
 
 TEST_F(LockFile, ADamagedOrNewerOneSaysWhatIsWrong) {
   const std::array<const char*, 3> edits[] = {
-      {"\"version\": 1", "\"version\": 2", "version 2, which is newer"},
+      {"\"version\": 1", "\"version\": 3", "version 3, which is newer"},
+      {"\"version\": 1", "\"version\": 2", "which version 2 does not"},
       {"\"version\": 1", "\"version\": \"1\"", "it has an invalid \"version\""},
       {"ckptest-lock", "other", "this is not a lock"},
       {"\"tensors\"", "\"tensor\"", "it has no \"tensors\""},
@@ -130,7 +165,8 @@ TEST_F(LockFile, ADamagedOrNewerOneSaysWhatIsWrong) {
       {"[70,300]", "[70,300.5]", "\"bf16\" has an invalid \"shape\""},
       {"BOOL", "Q9_Z", "the dtype \"Q9_Z\", which this release of ckptest does not know"},
       {"\"sha256\": \"", "\"sha256\": \"0", "has an invalid \"sha256\""},
-      {"\"norm\": 0e+00", "\"norm\": NaN", "has an invalid \"norm\""},
+      {"\"norm\": 0e+00", "\"norm\": NaN", "invalid JSON at line 5"},
+      {"\"norm\": 0e+00", "\"norm\": -1", "has an invalid \"norm\""},
       {"\"exponent\": 1", "\"exponent\": 91", "has an invalid \"exponent\""},
       {"\"nonfinite\": 3, ", "", "\"nonfinite\" does not match its \"crc32\""},
       {"\"sketch\": \"", "\"sketch\": \"AAAA", "has an invalid \"sketch\""},

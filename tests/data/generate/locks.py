@@ -1,8 +1,8 @@
 """Writes tests/data/locks and examples/release_gate/data.
 
 The locks come from a NumPy implementation of the format in docs/locks.md, which shares no code with
-the library. tests/data/locks/v1.lock.json stands for the locks that users have committed: if the
-library stops agreeing with it, mend the library.
+the library. Those in tests/data/locks stand for the locks that users have committed: if the
+library stops agreeing with them, mend the library.
 """
 
 import base64
@@ -107,7 +107,7 @@ def sketch(values: Doubles) -> tuple[float, int, Floats]:
     return 2 * fraction, exponent, scaled
 
 
-def entry(name: str, tensor: Stored) -> str:
+def entry(name: str, tensor: Stored, version: int) -> str:
     with np.errstate(all="ignore"):
         norm, exponent, buckets = sketch(tensor.values)
     nonfinite = int((~np.isfinite(tensor.values)).sum())
@@ -127,12 +127,16 @@ def entry(name: str, tensor: Stored) -> str:
         "crc32": zlib.crc32("".join(f"{field}\n" for field in checked).encode() + raw),
         "sketch": json.dumps(base64.b64encode(raw).decode()),
     }
+    if version == 2:
+        fields = {key: fields[key] for key in ("name", "dtype", "shape", "sha256")}
+        fields["crc32"] = zlib.crc32("".join(f"{field}\n" for field in checked[:4]).encode())
     return "{" + ", ".join(f'"{k}": {v}' for k, v in fields.items() if v is not None) + "}"
 
 
-def write_lock(path: Path, tensors: dict[str, Stored]) -> None:
-    entries = ",\n".join(entry(name, tensors[name]) for name in sorted(tensors, key=str.encode))
-    header = f'"format": "ckptest-lock", "version": 1, "count": {len(tensors)}'
+def write_lock(path: Path, tensors: dict[str, Stored], version: int = 1) -> None:
+    names = sorted(tensors, key=str.encode)
+    entries = ",\n".join(entry(name, tensors[name], version) for name in names)
+    header = f'"format": "ckptest-lock", "version": {version}, "count": {len(tensors)}'
     path.write_text(f'{{{header}, "tensors": [\n{entries}\n]}}\n')
 
 
@@ -172,7 +176,7 @@ def awkward_tensors() -> dict[str, torch.Tensor]:
     }
 
 
-def version_1(folder: Path) -> None:
+def every_version(folder: Path) -> None:
     plain = awkward_tensors()
     save_file(plain, folder / "weights.safetensors")
     tensors = {name: stored(tensor) for name, tensor in plain.items()}
@@ -188,6 +192,7 @@ def version_1(folder: Path) -> None:
     # Long enough to be read in many pieces. The test computes it too, so it need not be stored.
     tensors["long"] = stored((torch.arange(2_500_001) * 7919 % 10007 - 5003).float() / 3)
     write_lock(folder / "v1.lock.json", tensors)
+    write_lock(folder / "v2.lock.json", tensors, version=2)
 
 
 def release(folder: Path) -> None:
@@ -235,7 +240,7 @@ def release(folder: Path) -> None:
 
 def main() -> None:
     for write, folder in (
-        (version_1, "tests/data/locks"),
+        (every_version, "tests/data/locks"),
         (release, "examples/release_gate/data"),
     ):
         torch.manual_seed(0)

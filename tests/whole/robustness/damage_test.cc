@@ -27,7 +27,7 @@ Victim MakeVictim(const Path& root, const Checkpoint& checkpoint, const Path& fi
   Victim victim{root, file, ReadFile(file), {}};
   std::vector<bool> holds_values(victim.content.size());
   for (const detail::CheckpointEntry& entry : detail::DataOf(checkpoint).entries) {
-    const detail::TensorData& data = detail::DataOf(entry.tensor);
+    const detail::TensorData data = detail::DataOf(entry.Resolve());
     const detail::Origin& origin = data.origin.value();
     if (!data.bytes || !origin.offset || origin.file->path() != file) continue;
     std::fill_n(holds_values.begin() + *origin.offset, data.bytes->size(), true);

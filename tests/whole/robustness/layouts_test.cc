@@ -105,12 +105,22 @@ TEST(Layouts, RealWritersOfTheSameTensorsGiveTheSameResults) {
   }
 }
 
-TEST(LayoutsDeathTest, TwoHundredShardsNeedFewDescriptors) {
-  const Checkpoint in_memory = GaussianCheckpoint(std::vector<Shape>(200, {3, 5}), 1);
+TEST(Layouts, AnIndexMayNotNameATensorTwice) {
+  const TempDir dir;
+  const Path index = WriteShards(dir, GaussianCheckpoint({{2}, {2}}, 1), 2);
+  const std::string text = ReadFile(index);
+  const std::size_t first = text.rfind('{') + 1;
+  dir.Write(index, std::string(text).insert(first, text, first, text.find(',') + 1 - first));
+  EXPECT_THAT(Refusal(index), ::testing::HasSubstr("duplicate key"));
+}
+
+TEST(LayoutsDeathTest, TwoHundredShardsNeedFewDescriptorsOnManyThreads) {
+  const ScopedEnv threads("CKPTEST_THREADS", "64");
+  const Checkpoint in_memory = GaussianCheckpoint(std::vector<Shape>(200, {3, 6000}), 1);
   const TempDir dir;
   WriteShards(dir, in_memory, 200);
   const auto compare_under_limit = [&] {
-    const rlimit limit = {64, 64};
+    const rlimit limit = {32, 32};
     if (setrlimit(RLIMIT_NOFILE, &limit) != 0) return false;
     const Checkpoint first = Checkpoint::Open(dir.path());
     const Checkpoint second = Checkpoint::Open(dir.path());
