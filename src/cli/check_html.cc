@@ -43,10 +43,11 @@ PageSection SectionOf(const CheckRun& run) {
   for (const std::string& note : run.skipped) section.facts.emplace_back("Skipped", Markup(note));
   section.has_bounds = true;
   section.columns = {"relerr", "bound", "relerr / bound", "cos"};
-  for (RowChooser chooser; const PageRow& row : run.rows) {
-    if (chooser.Shows(row.name)) section.rows.push_back(row);
+  RowChooser chooser;
+  for (const PageRow& row : run.rows) {
+    if (chooser.Shows(row.name, row.fails, row.relerr.has_value())) section.rows.push_back(row);
   }
-  section.rows_left_out = run.rows.size() - section.rows.size();
+  section.left_out = chooser.left_out();
   return section;
 }
 

@@ -67,10 +67,12 @@ std::string DiffHtml(const Diff& diff) {
                                Cat("<pre>", MarkupLines(diff.divergence_lines), "</pre>"));
   section.has_bounds = diff.has_bounds;
   section.columns = {"relerr", "cos", "max_abs"};
-  for (RowChooser chooser; const DiffRow& row : diff.rows) {
-    if (chooser.Shows(row.tensor->name)) section.rows.push_back(PageRowOf(row));
+  RowChooser chooser;
+  for (const DiffRow& row : diff.rows) {
+    if (chooser.Shows(row.tensor->name, row.fails, row.tensor->comparable()))
+      section.rows.push_back(PageRowOf(row));
   }
-  section.rows_left_out = diff.rows.size() - section.rows.size();
+  section.left_out = chooser.left_out();
   return PageHtml(Cat(ReferenceText(diff.actual), " against ", ReferenceText(diff.reference)),
                   {section});
 }

@@ -164,7 +164,10 @@ class HeatScale {
 class HeatMap {
  public:
   HeatMap(const PageSection& section, std::size_t first_id)
-      : rows_(section.rows), first_id_(first_id), scale_(section) {
+      : rows_(section.rows),
+        has_every_row_(section.left_out.rows == 0),
+        first_id_(first_id),
+        scale_(section) {
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       const std::optional<LayerPlace> place = FindLayerPlace(rows_[i].name);
       if (!place) {
@@ -230,7 +233,8 @@ class HeatMap {
     }
     std::string lines;
     for (const auto& [name, index] : shown) lines += LineHtml(name, CellHtml(index, true));
-    const std::string part = Cat(": the worst ", shown.size(), " of ", Count(std::ssize(loose_)));
+    const std::string part =
+        Cat(": the worst ", shown.size(), has_every_row_ ? " of " + Count(std::ssize(loose_)) : "");
     return MapHtml("in no layer" + (shown.size() < loose_.size() ? part : ""), true, lines);
   }
 
@@ -241,6 +245,7 @@ class HeatMap {
   }
 
   const std::vector<PageRow>& rows_;
+  bool has_every_row_;
   std::size_t first_id_;
   HeatScale scale_;
   std::map<std::string, LayerGrid, NaturalLess> grids_;
@@ -249,16 +254,22 @@ class HeatMap {
 
 }  // namespace
 
-bool RowChooser::Shows(const std::string& name) {
-  constexpr std::size_t kWorstRows = 3000;
-  constexpr std::size_t kMostRows = 6000;
-  if (shown_ == kMostRows) return false;
+bool RowChooser::Shows(const std::string& name, bool fails, bool has_figures) {
+  const std::size_t worst_rows = has_figures ? 3000 : 1000;
+  std::size_t& shown = has_figures ? shown_with_figures_ : shown_without_;
   const std::optional<LayerPlace> place = FindLayerPlace(name);
-  const bool fills_a_cell =
-      place && cells_.emplace(place->stack, place->layer, place->module).second;
-  if (shown_ >= kWorstRows && !fills_a_cell) return false;
-  ++shown_;
-  return true;
+  const bool has_room = shown < 2 * worst_rows;
+  const auto cell = place ? Cell(place->stack, place->layer, place->module) : Cell();
+  const bool fills_a_cell = place && !cells_.contains(cell);
+  if (shown < worst_rows || (fills_a_cell && has_room)) {
+    if (fills_a_cell) cells_.insert(cell);
+    ++shown;
+    return true;
+  }
+  ++left_out_.rows;
+  left_out_.failing += fails ? 1 : 0;
+  left_out_.cells = left_out_.cells || fills_a_cell;
+  return false;
 }
 
 std::string HeatMapHtml(const PageSection& section, std::size_t first_id) {

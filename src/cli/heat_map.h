@@ -12,14 +12,20 @@
 namespace ckptest::detail::cli {
 
 // A page cannot show 100,000 tensors. It shows the worst few thousand, and the worst of each cell
-// of the map. Offer it the names worst first.
+// of the map. Those with no figures are counted apart, or missing names would crowd out the changed
+// ones. Offer it the names worst first.
 class RowChooser {
  public:
-  bool Shows(const std::string& name);
+  bool Shows(const std::string& name, bool fails, bool has_figures);
+  const LeftOut& left_out() const { return left_out_; }
 
  private:
-  std::size_t shown_ = 0;
-  std::set<std::tuple<std::string, int, std::string>> cells_;
+  using Cell = std::tuple<std::string, int, std::string>;
+
+  std::size_t shown_with_figures_ = 0;
+  std::size_t shown_without_ = 0;
+  std::set<Cell> cells_;
+  LeftOut left_out_;
 };
 
 // Each cell links to its row of the page's table, whose id is "t" and `first_id` plus its index.

@@ -36,9 +36,12 @@ std::string FigureCell(const PageFigure& figure) {
 }
 
 std::string TableTitle(const PageSection& section) {
-  if (section.rows_left_out == 0) return "Every tensor";
-  return Cat(Count(section.rows.size()), " of ", Count(section.rows.size() + section.rows_left_out),
-             " tensors: the worst of all, and the worst of each cell of the map");
+  const LeftOut& left_out = section.left_out;
+  if (left_out.rows == 0) return "Every tensor";
+  return Cat("The worst ", Count(section.rows.size()), " of ",
+             Count(section.rows.size() + left_out.rows),
+             " tensors; failing but not listed: ", Count(left_out.failing),
+             left_out.cells ? "; the map lacks some cells too" : "");
 }
 
 std::string SectionTable(const PageSection& section, std::size_t first_id) {

@@ -27,6 +27,12 @@ struct PageRow {
   std::string note = {};
 };
 
+struct LeftOut {
+  std::size_t rows = 0;
+  std::size_t failing = 0;
+  bool cells = false;  // Whether the map lacks any.
+};
+
 struct PageSection {
   Outcome outcome;
   std::string verdict;
@@ -35,7 +41,7 @@ struct PageSection {
   bool has_bounds = false;
   std::vector<std::string> columns = {};
   std::vector<PageRow> rows = {};  // Worst first.
-  std::size_t rows_left_out = 0;
+  LeftOut left_out = {};
 };
 
 // One file, which loads nothing else.

@@ -109,8 +109,13 @@ class StrictJsonBuilder final : public nlohmann::json::json_sax_t {
   using Json = nlohmann::json;
 
   StrictJsonBuilder(Json& root, const JsonText& text, const Path& path, const OpenOptions& options,
-                    const JsonList& list)
-      : next_(&root), text_(text), path_(path), options_(options), list_(list) {}
+                    const JsonList& list, bool is_disguised)
+      : next_(&root),
+        text_(text),
+        path_(path),
+        options_(options),
+        list_(list),
+        is_disguised_(is_disguised) {}
 
   bool null() override { return Add(nullptr); }
   bool boolean(bool value) override { return Add(value); }
@@ -118,7 +123,7 @@ class StrictJsonBuilder final : public nlohmann::json::json_sax_t {
   bool number_unsigned(std::uint64_t value) override { return Add(value); }
   bool number_float(double value, const std::string& spelling) override {
     for (const NonFiniteWord& special : kNonFiniteWords) {
-      if (spelling == special.stand_in) value = special.value;
+      if (is_disguised_ && spelling == special.stand_in) value = special.value;
     }
     return Add(value);
   }
@@ -174,16 +179,17 @@ class StrictJsonBuilder final : public nlohmann::json::json_sax_t {
   const Path& path_;
   const OpenOptions& options_;
   const JsonList& list_;
+  bool is_disguised_;
   bool in_list_ = false;
 };
 
 nlohmann::json BuildJson(Bytes utf8, const Path& path, const OpenOptions& options,
-                         const JsonList& list) {
+                         const JsonList& list, bool is_disguised) {
   JsonText text(std::move(utf8));
   std::istream stream(&text);
   nlohmann::json root;
   const DismantleAtExit guard(root);
-  StrictJsonBuilder builder(root, text, path, options, list);
+  StrictJsonBuilder builder(root, text, path, options, list, is_disguised);
   nlohmann::json::sax_parse(stream, &builder);
   text.RequireNoNulSoFar(path);
   return std::exchange(root, nullptr);
@@ -243,7 +249,8 @@ nlohmann::json ParseJson(std::string_view text, const Path& path, const OpenOpti
                          const JsonList& list) {
   std::string utf8 = AsUtf8(text);
   DisguiseNonFiniteWords(utf8);
-  return BuildJson(BorrowedBytes(std::as_bytes(std::span(utf8))), path, options, list);
+  return BuildJson(BorrowedBytes(std::as_bytes(std::span(utf8))), path, options, list,
+                   /*is_disguised=*/true);
 }
 
 nlohmann::json ReadJsonFile(const Path& given, const OpenOptions& options, const JsonList& list) {
@@ -258,7 +265,8 @@ nlohmann::json ReadJsonFile(const Path& given, const OpenOptions& options, const
                        kMaxHeaderBytes);
     try {
       // The parser skips a byte-order mark, but UTF-16 has to be converted first.
-      if (list.take && head.find('\0') == head.npos) return BuildJson(file, path, options, list);
+      if (list.take && head.find('\0') == head.npos)
+        return BuildJson(file, path, options, list, /*is_disguised=*/false);
       return ParseJson(ReadString(*file, 0, file->size()), path, options, list);
     } catch (const std::bad_alloc&) {
       ThrowIoError(path, "there is not enough memory to read its JSON");

@@ -212,7 +212,8 @@ class Batch {
     }
     for (std::unique_ptr<ErasedJob>& rider : planned.riders) {
       for (std::size_t i = first_group; i < groups_.size(); ++i) {
-        if (!groups_[i].sample.empty() || !groups_[i].reads.Contains(OperandOf(rider->inputs()[0])))
+        if (!groups_[i].sample.empty() || groups_[i].size != rider->inputs()[0].size() ||
+            !groups_[i].reads.Contains(OperandOf(rider->inputs()[0])))
           continue;
         groups_[i].Add(std::move(rider));
         break;

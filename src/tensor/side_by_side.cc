@@ -119,7 +119,8 @@ class SideBySideSource final : public ByteSource {
     }
 
     // The parts are too many for the CPU to foresee them. GCC drops a call that only prefetches.
-    [[gnu::always_inline]] void Prefetch(std::size_t part, std::int64_t row, std::int64_t rows) const {
+    [[gnu::always_inline]] void Prefetch(std::size_t part, std::int64_t row,
+                                         std::int64_t rows) const {
       if (part >= cursors_.size()) return;
       const std::int64_t width = source_.width(part);
       for (std::int64_t at = 0; at < std::min(rows * width, 8 * kLineBytes); at += kLineBytes) {

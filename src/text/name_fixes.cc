@@ -21,7 +21,6 @@ constexpr std::size_t kMostCandidates = 4;
 // A few names that end alike, such as "a.bias" and "b.bias", are no sign of anything.
 constexpr std::size_t kFewestToConvince = 4;
 
-
 bool IsIndex(std::string_view part) { return !part.empty() && std::ranges::all_of(part, IsDigit); }
 
 // Calls visit(part, its position, whether it is neither the first nor the last).

@@ -6,8 +6,6 @@
 namespace ckptest::detail {
 namespace {
 
-
-
 // Removes and returns a run of digits, or else one character.
 std::string_view TakeNaturalToken(std::string_view& text) {
   const std::size_t digits = std::ranges::find_if_not(text, IsDigit) - text.begin();

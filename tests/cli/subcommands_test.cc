@@ -196,9 +196,15 @@ TEST_F(Diff, KeepsThePageShortAndTheReportWhole) {
   WriteModel("a.gguf", reference);
   WriteModel("b.gguf", actual);
   EXPECT_EQ(Run({"diff", "a.gguf", "b.gguf", "--html", "d.html", "--report", "d.tsv"}).code, 1);
-  EXPECT_THAT(Contents("d.html"), AllOf(HasSubstr("3,001 of 4,000"), HasSubstr("layers.1.best"),
-                                        HasSubstr("experts.3999"), Not(HasSubstr("experts.999"))));
+  EXPECT_THAT(
+      Contents("d.html"),
+      AllOf(HasSubstr("3,001 of 4,000 tensors; failing but not listed: 999<"),
+            HasSubstr("layers.1.best"), HasSubstr("experts.3999"), Not(HasSubstr("experts.999"))));
   EXPECT_THAT(Contents("d.tsv"), HasSubstr("experts.999\n"));
+
+  WriteModel("few.gguf", {actual[7]});
+  EXPECT_EQ(Run({"diff", "a.gguf", "few.gguf", "--html", "d.html"}).code, 1);
+  EXPECT_THAT(Contents("d.html"), AllOf(HasSubstr("1,002 of 4,000"), HasSubstr("experts.7<")));
 }
 
 class Scales : public CommandTest {};

@@ -8,8 +8,6 @@
 namespace ckptest::detail {
 namespace {
 
-
-
 bool IsLetterOfName(char letter) {
   return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z');
 }

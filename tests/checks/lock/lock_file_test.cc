@@ -139,6 +139,7 @@ TEST_F(LockFile, SurvivesEditors) {
        {"\xef\xbb\xbf" + version_1, ReplacedEverywhere(version_1, "\n", "\r\n"), utf16,
         ReplacedEverywhere(version_1, ", \"", ",\n\t\t\""),
         ReplacedEverywhere(version_1, "\"norm\": 0e+00", "\"norm\": 0"),
+        ReplacedEverywhere(version_1, "\"norm\": 0e+00", "\"norm\": 0E0"),
         ReplacedEverywhere(version_1, "\"dtype\"", "\"note\": [], \"dtype\"")}) {
     EXPECT_EQ(TextOfLock(OpenText(text)), version_1);
   }
