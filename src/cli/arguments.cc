@@ -2,7 +2,6 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -18,6 +17,7 @@
 #include "cli/scales.h"
 #include "formats/limits.h"
 #include "io/parallel.h"
+#include "text/numbers.h"
 #include "text/text.h"
 #include "text/urls.h"
 
@@ -64,13 +64,12 @@ CLI::Option* AddRepeatable(CLI::App& app, const std::string& flag, const std::st
 
 template <class Number>
 Number ParseFlagNumber(const std::string& flag, const std::string& text) {
-  Number number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) {
+  const std::optional<Number> number = ParseNumber<Number>(text);
+  if (!number) {
     throw UsageError(Cat(flag, " takes ", std::is_integral_v<Number> ? "a whole" : "a",
                          " number, not ", Quoted(WithoutSecrets(text))));
   }
-  return number;
+  return *number;
 }
 
 CLI::Option* AddBound(CLI::App& app, const std::string& flag, std::optional<double>& bound,

@@ -57,7 +57,7 @@ class FetchCache {
     blocks_.push_front(std::move(block));
     std::int64_t room = kFetchCacheBytes;
     blocks_.remove_if([&](const FetchedBlockPtr& each) {
-      return (room -= std::max(std::ssize(each->bytes), kLeastBlockCost)) < 0;
+      return (room -= std::max<std::int64_t>(std::ssize(each->bytes), kLeastBlockCost)) < 0;
     });
   }
 
@@ -102,7 +102,7 @@ class DistantCursor final : public ByteCursor {
       }
       FetchBlock(offset, std::ssize(out));
     }
-    const std::int64_t count = std::min(std::ssize(out), block_->end() - offset);
+    const std::int64_t count = std::min<std::int64_t>(std::ssize(out), block_->end() - offset);
     std::copy_n(block_->bytes.data() + (offset - block_->begin), count, out.data());
     return count;
   }

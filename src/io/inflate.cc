@@ -113,7 +113,8 @@ std::optional<Region> InflatedToEnd(Codec codec, const Region& compressed, std::
     if (content.size > max_size) return std::nullopt;
     const auto end = window.begin() + count;
     tail.insert(tail.end(), end - std::min(count, kRememberedTailBytes), end);
-    tail.erase(tail.begin(), tail.end() - std::min(std::ssize(tail), kRememberedTailBytes));
+    tail.erase(tail.begin(),
+               tail.end() - std::min<std::int64_t>(std::ssize(tail), kRememberedTailBytes));
   }
   return compressed.DecodedAs(std::make_shared<InflatingSource>(std::move(content)));
 }

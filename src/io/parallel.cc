@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <charconv>
 #include <cstdint>
 #include <cstdlib>
 #include <exception>
@@ -16,6 +15,7 @@
 #include "ckptest/error.h"
 #include "io/cpu_quota.h"
 #include "io/read_watch.h"
+#include "text/numbers.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -25,18 +25,17 @@ thread_local std::optional<int> thread_limit;
 
 int UsableCores() {
   static const int quota = std::min(CgroupCoreQuota().value_or(kMostThreads), kMostThreads);
-  cpu_set_t allowed;
-  const int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                        ? CPU_COUNT(&allowed)
-                        : static_cast<int>(std::thread::hardware_concurrency());
-  return std::clamp(cores, 1, quota);
+#ifdef __linux__
+  if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    return std::clamp(CPU_COUNT(&allowed), 1, quota);
+  }
+#endif
+  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, quota);
 }
 
 int ParseThreadCount(std::string_view text) {
-  int count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (error != std::errc() || end != text.data() + text.size() || count < 1 ||
-      count > kMostThreads) {
+  const int count = ParseNumber<int>(text).value_or(0);
+  if (count < 1 || count > kMostThreads) {
     throw UsageError(
         Cat("CKPTEST_THREADS is ", Quoted(text), "; it must be a number from 1 to ", kMostThreads));
   }

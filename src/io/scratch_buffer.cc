@@ -16,7 +16,9 @@ constexpr std::size_t kHugePageBytes = 2 << 20;
 std::byte* MapHugePages(std::size_t size) {
   void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) throw std::bad_alloc();
+#ifdef __linux__
   madvise(pages, size, MADV_HUGEPAGE);
+#endif
   return static_cast<std::byte*>(pages);
 }
 

@@ -101,7 +101,8 @@ class SideBySideSource final : public ByteSource {
       if (rows == 0) {
         const std::size_t part =
             std::ranges::upper_bound(source_.starts_, column) - source_.starts_.begin() - 1;
-        const std::int64_t count = std::min(source_.starts_[part + 1] - column, std::ssize(out));
+        const std::int64_t count =
+            std::min<std::int64_t>(source_.starts_[part + 1] - column, std::ssize(out));
         std::memcpy(out.data(),
                     HeldOf(part) + row * source_.width(part) + column - source_.starts_[part],
                     count);

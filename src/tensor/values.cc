@@ -40,7 +40,7 @@ void ValueReader::Read(std::int64_t first, std::span<double> out) {
         ReadWholeBlocks(first - skipped, block_);
       }
       block_first_ = first - skipped;
-      count = std::min(block - skipped, std::ssize(out));
+      count = std::min<std::int64_t>(block - skipped, std::ssize(out));
       std::copy_n(block_.begin() + skipped, count, out.begin());
     }
     first += count;

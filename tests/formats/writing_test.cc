@@ -27,9 +27,9 @@ TEST(StoredNames, AreInTheWritersOrder) {
 TEST(StoredNames, LastThroughViews) {
   const Checkpoint all = TraceFile("golden.pt");
   const auto fresh = [](const std::string&, const Tensor&) { return Tensor({}, {1}); };
-  for (const Checkpoint& view :
-       {all.Cast(DType::kF16), all.MapTensors(fresh), 2.0 * all.MapTensors(fresh), all - all,
-        all.InMemory(), all.With("layers.3", Tensor({}, {1})), Dequantized(all)}) {
+  for (const Checkpoint& view : {all.Cast(DType::kF16), all.MapTensors(fresh),
+                                 2.0 * all.MapTensors(fresh), all - all.InMemory(), all.InMemory(),
+                                 all.With("layers.3", Tensor({}, {1})), Dequantized(all)}) {
     EXPECT_EQ(view.stored_names(), LayersInTurn());
   }
   EXPECT_THAT(all.Under("layers.").Select({"2", "10"}).With("0", Tensor({}, {1})).stored_names(),

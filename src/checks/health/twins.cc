@@ -83,10 +83,12 @@ std::vector<Twin<std::string>> TwinFinder::Find(const Checkpoint& checkpoint) co
   std::vector<Candidate> sorted = candidates_;
   std::ranges::stable_sort(sorted, {}, &Candidate::fingerprint);
   std::map<std::tuple<std::uint64_t, DType, Shape>, std::vector<Candidate>> alike;
-  for (const Candidate& candidate : sorted) {
-    if (std::ranges::equal_range(sorted, candidate.fingerprint, {}, &Candidate::fingerprint)
-            .size() < 2)
-      continue;
+  for (std::size_t at = 0; at < sorted.size(); ++at) {
+    const Candidate& candidate = sorted[at];
+    const auto matches = [&](std::size_t other) {
+      return other < sorted.size() && sorted[other].fingerprint == candidate.fingerprint;
+    };
+    if (!matches(at - 1) && !matches(at + 1)) continue;
     const Tensor tensor = DataOf(checkpoint).entries[candidate.index].Resolve();
     alike[{candidate.fingerprint, tensor.dtype(), tensor.shape()}].push_back(candidate);
   }

@@ -50,7 +50,8 @@ std::vector<std::string> DcpMetadataNames(const Path& directory,
   }
   std::vector<std::string> present, absent;
   // A stray file with a huge number must not make this long.
-  for (std::int64_t rank = 0; rank < std::min(ranks, std::ssize(names) + 100'000); ++rank) {
+  for (std::int64_t rank = 0; rank < std::min<std::int64_t>(ranks, std::ssize(names) + 100'000);
+       ++rank) {
     (finished.contains(rank) ? present : absent).push_back(Cat("__", rank, kDcpMetadata));
   }
   if (!absent.empty()) {

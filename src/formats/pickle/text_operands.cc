@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "formats/pickle/operands.h"
+#include "text/numbers.h"
 #include "text/unicode.h"
 
 namespace ckptest::detail::pickle {
@@ -17,19 +18,12 @@ namespace {
 constexpr std::size_t kMaxShortLineBytes = 8192;  // Python prints no integer of over 4,300 digits.
 constexpr std::size_t kMaxTupleTextItems = 6;
 
-// Nullopt unless all of `text` is the number.
-template <class Number, class... Base>
-std::optional<Number> WholeNumber(std::string_view text, Base... base) {
-  Number number = {};
-  const auto [end, error] =
-      std::from_chars(text.data(), text.data() + text.size(), number, base...);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
-
 std::optional<std::uint32_t> HexAt(std::string_view text, std::size_t at, std::size_t digits) {
   if (text.size() - at < digits) return std::nullopt;
-  return WholeNumber<std::uint32_t>(text.substr(at, digits), 16);
+  std::uint32_t code = 0;
+  const char* end = text.data() + at + digits;
+  if (std::from_chars(text.data() + at, end, code, 16).ptr != end) return std::nullopt;
+  return code;
 }
 
 // Python's raw-unicode-escape is Latin-1, with \uXXXX and \UXXXXXXXX for everything else.
@@ -93,7 +87,7 @@ std::string OperandReader::LineOfAtMost(std::size_t bytes) {
 std::string OperandReader::Line() { return LineOfAtMost(kMaxShortLineBytes); }
 
 std::size_t OperandReader::DecimalIndex() {
-  const auto index = WholeNumber<std::uint32_t>(Line());
+  const auto index = ParseNumber<std::uint32_t>(Line());
   if (!index) Fail("the number of an object is malformed");
   return *index;
 }
@@ -107,7 +101,7 @@ Value OperandReader::DecimalInt() {
 }
 
 Value OperandReader::IntegerOf(std::string_view digits) {
-  if (const auto number = WholeNumber<std::int64_t>(digits)) return Value::Int(*number);
+  if (const auto number = ParseNumber<std::int64_t>(digits)) return Value::Int(*number);
   const std::string_view magnitude = digits.substr(digits.starts_with('-') ? 1 : 0);
   if (magnitude.empty() || magnitude.find_first_not_of("0123456789") != magnitude.npos) {
     Fail("an integer is malformed");
@@ -116,7 +110,7 @@ Value OperandReader::IntegerOf(std::string_view digits) {
 }
 
 Value OperandReader::DecimalFloat() {
-  const auto number = WholeNumber<double>(Line());
+  const auto number = ParseNumber<double>(Line());
   if (!number) Fail("a float is malformed");
   return Value::Float(*number);
 }
@@ -150,7 +144,7 @@ Value OperandReader::TupleText() {
     } else if (item.starts_with(kClass) && item.substr(kClass.size()).ends_with("'>")) {
       const std::string_view name = item.substr(kClass.size(), item.size() - kClass.size() - 2);
       items.push_back(arena_.NewString(Kind::kGlobal, name));
-    } else if (const auto number = WholeNumber<std::int64_t>(item)) {
+    } else if (const auto number = ParseNumber<std::int64_t>(item)) {
       items.push_back(Value::Int(*number));
     } else {
       const auto text = FromStringRepr(item);

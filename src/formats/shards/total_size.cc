@@ -15,6 +15,7 @@
 #include "formats/safetensors/safetensors.h"
 #include "tensor/extras.h"
 #include "text/json.h"
+#include "text/numbers.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -25,10 +26,7 @@ std::optional<double> RecordedNumber(const nlohmann::json& value) {
   if (value.is_number()) return value.get<double>();
   if (!value.is_string()) return std::nullopt;
   const auto& text = value.get_ref<const std::string&>();
-  std::int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return static_cast<double>(number);
+  return ParseNumber<std::int64_t>(text);
 }
 
 // The tensors' bytes, then the other sums that writers have recorded: they count tied tensors once,

@@ -8,8 +8,15 @@ namespace ckptest::detail {
 FileStamp::FileStamp(const struct stat& status)
     : identity_(status.st_dev, status.st_ino),
       size_(status.st_size),
+#ifdef __APPLE__
+      modified_(status.st_mtimespec.tv_sec, status.st_mtimespec.tv_nsec),
+      status_changed_(status.st_ctimespec.tv_sec, status.st_ctimespec.tv_nsec)
+#else
       modified_(status.st_mtim.tv_sec, status.st_mtim.tv_nsec),
-      status_changed_(status.st_ctim.tv_sec, status.st_ctim.tv_nsec) {}
+      status_changed_(status.st_ctim.tv_sec, status.st_ctim.tv_nsec)
+#endif
+{
+}
 
 void FileStamp::RequireSame(const FileStamp& now, const std::filesystem::path& path) const {
   const auto fail = [&](const char* how) {

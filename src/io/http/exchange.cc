@@ -154,7 +154,8 @@ class CurlExchange {
   // `at` counts from the start of the range, and may lie outside it.
   void Place(std::int64_t at, std::string_view bytes) const {
     const std::int64_t begin = std::max<std::int64_t>(at, 0);
-    const std::int64_t end = std::min(at + std::ssize(bytes), std::ssize(request_.into));
+    const std::int64_t end =
+        std::min<std::int64_t>(at + std::ssize(bytes), std::ssize(request_.into));
     if (begin < end) std::memcpy(&request_.into[begin], &bytes[begin - at], end - begin);
   }
 

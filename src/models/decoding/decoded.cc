@@ -31,7 +31,7 @@ class DecodingCursor final : public ByteCursor {
     const std::int64_t first = offset / std::int64_t{sizeof(float)};
     for (std::int64_t row = first / columns_, column = first % columns_; !out.empty();) {
       const std::int64_t count =
-          std::min({std::ssize(out), columns_ - column, CodeReader::kMaxCount});
+          std::min<std::int64_t>({std::ssize(out), columns_ - column, CodeReader::kMaxCount});
       Rescale(codes_.At(row, column, count), rescalings_.At(row, column, count), out.first(count));
       out = out.subspan(count);
       column += count;

@@ -27,7 +27,7 @@ struct TrainingRun {
   }
 
   CheckpointMatcher Follows(const Checkpoint& update, double relerr = 1e-9) const {
-    return UpdateMatchesReference(before.SharedWith(update), update, {.relerr = relerr});
+    return UpdateMatchesReference(before.SharedWith(update), update, Tolerance{.relerr = relerr});
   }
 
   std::string prefix;

@@ -1,4 +1,4 @@
-// The check behind AgreesWithItsConfig. docs/configuration.md has its rules.
+// The check behind AgreesWithItsConfig. docs/reference/fidelity.md has its rules.
 #pragma once
 
 #include <string>

@@ -294,9 +294,9 @@ class LayerAuditor {
                                 PieceText(piece)));
     }
     const std::int64_t each = has_experts_ ? tower_.model.Size("experts") : 0;
-    audit_.checked.push_back(Cat(Count(std::min(count_, std::ssize(stack_.layers)), "layer"), " (",
-                                 NameText(stack_.prefix), "*)",
-                                 each > 0 ? Cat(" with ", Count(each, "expert")) : ""));
+    audit_.checked.push_back(
+        Cat(Count(std::min<std::int64_t>(count_, std::ssize(stack_.layers)), "layer"), " (",
+            NameText(stack_.prefix), "*)", each > 0 ? Cat(" with ", Count(each, "expert")) : ""));
   }
 
   const Tower& tower_;

@@ -1,13 +1,13 @@
 #include "checks/fidelity/agreement/stacks.h"
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 #include <span>
 #include <string_view>
 #include <utility>
 
 #include "tensor/data.h"
+#include "text/numbers.h"
 #include "text/text.h"
 #include "text/word_list.h"
 
@@ -17,10 +17,7 @@ namespace {
 using NameWords = std::span<const std::string_view>;
 
 std::optional<std::int64_t> AsLayerNumber(std::string_view word) {
-  std::uint32_t number = 0;
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-  if (error != std::errc() || end != word.data() + word.size()) return std::nullopt;
-  return number;
+  return ParseNumber<std::uint32_t>(word);
 }
 
 std::string Dotted(NameWords words) {
