@@ -145,10 +145,6 @@ std::int64_t Diff::Count(Relation relation) const {
                        [&](const DiffRow& row) { return row.tensor->relation == relation; });
 }
 
-std::string_view RelationWord(Relation relation) {
-  return relation == Relation::kCastEqual ? "cast-only" : Name(relation);
-}
-
 std::string TypesText(const ComparedTensor& tensor) {
   std::string actual = TypeText(tensor.actual().dtype, tensor.actual().shape);
   std::string reference = TypeText(tensor.reference().dtype, tensor.reference().shape);

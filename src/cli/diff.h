@@ -72,9 +72,6 @@ inline constexpr std::array kAllRelations = {Relation::kIdentical, Relation::kCa
                                              Relation::kChanged,   Relation::kShapeMismatch,
                                              Relation::kMissing,   Relation::kUnexpected};
 
-// "identical", "cast-only", "changed", "misshapen", "missing", "unexpected".
-std::string_view RelationWord(Relation relation);
-
 // "BF16[8,64]", "BF16 -> Q8_0[8,64]" or "F32[2,4] -> F32[4,2]": the reference, then the actual.
 std::string TypesText(const ComparedTensor& tensor);
 

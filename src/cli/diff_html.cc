@@ -18,7 +18,7 @@ std::string RelationCountsHtml(const Diff& diff) {
   std::vector<std::string> counts;
   for (const Relation relation : kAllRelations) {
     const std::int64_t count = diff.Count(relation);
-    const std::string text = Cat(Count(count), ' ', RelationWord(relation));
+    const std::string text = Cat(Count(count), ' ', Name(relation));
     counts.push_back(count > 0 ? Cat("<b>", text, "</b>")
                                : Cat("<span class=\"none\">", text, "</span>"));
   }
@@ -37,7 +37,7 @@ std::string NoteOf(const DiffRow& row) {
 PageRow PageRowOf(const DiffRow& row) {
   const ComparedTensor& tensor = *row.tensor;
   PageRow shown = {.name = tensor.name,
-                   .result = std::string(RelationWord(tensor.relation)),
+                   .result = std::string(Name(tensor.relation)),
                    .fails = row.fails,
                    .excess = row.severity,
                    .type = TypesText(tensor),

@@ -20,7 +20,7 @@ std::string RelationCountsText(const Diff& diff) {
   for (const Relation relation : kAllRelations) {
     const std::int64_t count = diff.Count(relation);
     parts.push_back(
-        Paint(count > 0 ? Ink::kBold : Ink::kDim, Cat(Count(count), ' ', RelationWord(relation))));
+        Paint(count > 0 ? Ink::kBold : Ink::kDim, Cat(Count(count), ' ', Name(relation))));
   }
   return Join(parts, ", ");
 }
@@ -59,13 +59,13 @@ void AddDiffRow(const DiffRow& row, bool mark_failures, Table& table) {
                                                       : Table::Cell{"-", Ink::kDim};
   };
   const bool is_changed = tensor.relation == Relation::kChanged;
-  table.AddRow({{mark_failures && row.fails ? "FAIL" : "", Ink::kRed},
-                figure(Figure(distance.relerr)),
-                figure(CosText(distance.cos)),
-                figure(Figure(distance.max_abs)),
-                {TypesText(tensor), Ink::kCyan},
-                {NameText(tensor.name) +
-                 (is_changed ? "" : Cat("  (", RelationWord(tensor.relation), ")"))}});
+  table.AddRow(
+      {{mark_failures && row.fails ? "FAIL" : "", Ink::kRed},
+       figure(Figure(distance.relerr)),
+       figure(CosText(distance.cos)),
+       figure(Figure(distance.max_abs)),
+       {TypesText(tensor), Ink::kCyan},
+       {NameText(tensor.name) + (is_changed ? "" : Cat("  (", Name(tensor.relation), ")"))}});
   if (row.NeedsMoreThanFigures()) table.AddNote(DifferenceText(tensor));
   if (!row.cause().empty()) table.AddNote(Paint(Ink::kYellow, row.cause()));
   if (!row.advice().empty()) table.AddNote(row.advice());

@@ -115,7 +115,7 @@ class HeatScale {
 
   std::string Legend() const {
     if (has_bounds_) {
-      return Cat("holds: 0", RampHtml(kWithinRamp), "1 &emsp; fails: 1", RampHtml(kBeyondRamp),
+      return Cat("passes: 0", RampHtml(kWithinRamp), "1 &emsp; fails: 1", RampHtml(kBeyondRamp),
                  "10 or more");
     }
     if (low_ > high_) return "";

@@ -14,7 +14,7 @@ A checkpoint is a safetensors, GGUF, ONNX, PyTorch or NumPy file, an index of sh
 or a directory. It may be a URL: hf://OWNER/NAME[@REVISION][/PATH], or https://...
 `ckptest COMMAND --help` shows the flags of a command.
 
-Exit code: 0 if the check holds, 1 if it is violated, 2 if it cannot be judged or the
+Exit code: 0 if the check passes, 1 if it fails, 2 if it cannot be judged or the
 call is wrong.)";
 
 inline constexpr char kLsHelp[] = R"(Examples:

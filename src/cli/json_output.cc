@@ -17,6 +17,11 @@
 namespace ckptest::detail::cli {
 namespace {
 
+// Programs read these, so cast-equal keeps the spelling that was first released.
+std::string_view RelationKey(Relation relation) {
+  return relation == Relation::kCastEqual ? "cast-only" : Name(relation);
+}
+
 using Json = nlohmann::ordered_json;
 
 std::string JsonText(const Json& value) { return value.dump(1, ' ', true) + '\n'; }
@@ -114,7 +119,7 @@ Json DistanceJson(const Distance& distance) {
 Json DiffRowJson(const DiffRow& row) {
   const ComparedTensor& tensor = *row.tensor;
   Json json = {{"name", ValidUtf8(tensor.name)},
-               {"relation", RelationWord(tensor.relation)},
+               {"relation", RelationKey(tensor.relation)},
                {"passes", !row.fails}};
   if (tensor.relation != Relation::kUnexpected) json["reference"] = SideJson(tensor.reference());
   if (tensor.relation != Relation::kMissing) json["actual"] = SideJson(tensor.actual());
@@ -232,7 +237,7 @@ std::string ListingJson(const Listing& listing) {
 std::string DiffJson(const Diff& diff) {
   Json counts = Json::object();
   for (const Relation relation : kAllRelations) {
-    counts[std::string(RelationWord(relation))] = diff.Count(relation);
+    counts[std::string(RelationKey(relation))] = diff.Count(relation);
   }
   const bool any_comparable =
       std::ranges::any_of(diff.judged->tensors, &ComparedTensor::comparable);

@@ -92,7 +92,7 @@ TEST_F(Diff, CountsEachRelationAndListsTheWorst) {
   EXPECT_EQ(done.code, 1);
   EXPECT_EQ(WithoutCauses(done.out), R"(reference  a.gguf (GGUF, 5 tensors, 28 B)
 actual     b.gguf (GGUF, 5 tensors, 30 B)
-tensors    1 identical, 1 cast-only, 1 changed, 1 misshapen, 1 missing, 1 unexpected
+tensors    1 identical, 1 cast-equal, 1 changed, 1 misshapen, 1 missing, 1 unexpected
 overall    relerr 0.163, cos 0.987
 
 On one side only
@@ -103,7 +103,7 @@ Worst first
         relerr       cos  max_abs  type              name
   FAIL       -         -        -  F32[2] -> F32[3]  resized  (misshapen)
   FAIL   0.283  0.960000        1  F32[2]            moved
-             0  1.000000        0  F32 -> F16[1]     cast  (cast-only)
+             0  1.000000        0  F32 -> F16[1]     cast  (cast-equal)
 
 FAIL  4 of 6 tensors fail (each tensor: relerr <= 0.1)
 )");
