@@ -1,5 +1,3 @@
-find_package(benchmark REQUIRED)
-
 add_executable(ckptest_bench harness.cc jobs.cc)
 ckptest_use_internals(ckptest_bench)
 target_link_libraries(ckptest_bench PRIVATE ckptest::ckptest benchmark::benchmark hwy::hwy)

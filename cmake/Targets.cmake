@@ -1,5 +1,17 @@
 # How ckptest's own targets are built.
 
+# Lets a parent project see the packages that this directory has found: it links GTest::gmock_main
+# and the like. A stand-in for one of the parent's own targets stays here, out of its way.
+function(ckptest_share_imported_targets)
+  get_directory_property(imported IMPORTED_TARGETS)
+  foreach(target IN LISTS imported)
+    get_target_property(is_stand_in ${target} CKPTEST_STAND_IN)
+    if(NOT is_stand_in)
+      set_property(TARGET ${target} PROPERTY IMPORTED_GLOBAL TRUE)
+    endif()
+  endforeach()
+endfunction()
+
 # Adds every .cc file under the folders. In a unity build the files of one folder are compiled
 # together, so that the heavy headers are parsed once. Highway includes a *_simd.cc file once for
 # each instruction set, so those stay apart.
@@ -32,11 +44,12 @@ function(ckptest_export name)
   add_library(ckptest::${name} ALIAS ckptest_${name})
   set_target_properties(ckptest_${name} PROPERTIES EXPORT_NAME ${name})
   if(CKPTEST_INSTALL)
-    set(export_set ckptestTargets)
-    if(name STREQUAL "torch")
-      set(export_set ckptestTorchTargets)
+    # A consumer loads only the sets whose dependencies it has.
+    set(export_set matchers)
+    if(name MATCHES "^(core|torch)$")
+      set(export_set ${name})
     endif()
-    install(TARGETS ckptest_${name} EXPORT ${export_set})
+    install(TARGETS ckptest_${name} EXPORT ckptest-${export_set})
   endif()
 endfunction()
 
@@ -46,12 +59,14 @@ function(ckptest_add_library name)
   set(target ckptest_${name})
   # A shared library would hold its own copy of a static GoogleTest, whose globals are then
   # destroyed twice.
-  get_target_property(gtest_type GTest::gtest TYPE)
-  if(arg_LINKS_GTEST AND NOT gtest_type STREQUAL "SHARED_LIBRARY")
-    add_library(${target} STATIC)
-  else()
-    add_library(${target})
+  set(type "")
+  if(arg_LINKS_GTEST)
+    get_target_property(gtest_type GTest::gtest TYPE)
+    if(NOT gtest_type STREQUAL "SHARED_LIBRARY")
+      set(type STATIC)
+    endif()
   endif()
+  add_library(${target} ${type})
   ckptest_add_sources(${target} ${arg_FOLDERS})
   ckptest_use_internals(${target})
   target_compile_features(${target} PUBLIC cxx_std_20)
@@ -62,6 +77,6 @@ function(ckptest_add_library name)
     POSITION_INDEPENDENT_CODE ON
     VERSION ${PROJECT_VERSION}
     SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
-    INSTALL_RPATH "$ORIGIN")
+    INSTALL_RPATH "${CKPTEST_ORIGIN}")
   ckptest_export(${name})
 endfunction()

@@ -4,7 +4,7 @@
 function(ckptest_append_blocks page out_source)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
   file(READ ${page} text)
-  cmake_path(GET page STEM stem)
+  cmake_path(RELATIVE_PATH page BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE stem)
   string(MAKE_C_IDENTIFIER "page_${stem}" scope)
   set(source "${${out_source}}")
   set(number 0)
@@ -48,12 +48,13 @@ endfunction()
 
 set(headers ckptest/ckptest.h ckptest/eigen.h ckptest/evidence.h ckptest/json.h
   ckptest/schema.h ckptest/trace.h ckptest/training.h)
-file(GLOB pages CONFIGURE_DEPENDS *.md ${PROJECT_SOURCE_DIR}/README.md)
+file(GLOB_RECURSE pages CONFIGURE_DEPENDS *.md)
+list(APPEND pages ${PROJECT_SOURCE_DIR}/README.md)
 list(FILTER pages EXCLUDE REGEX "/torch\\.md$")
 ckptest_compile_pages(docs_code HEADERS ${headers} LIBRARIES ckptest::ckptest PAGES ${pages})
 if(TARGET ckptest::torch)
   ckptest_compile_pages(docs_torch_code
     HEADERS ckptest/ckptest.h ckptest/torch.h torch/torch.h torch/script.h
     LIBRARIES ckptest::ckptest ckptest::torch
-    PAGES ${CMAKE_CURRENT_SOURCE_DIR}/torch.md)
+    PAGES ${CMAKE_CURRENT_SOURCE_DIR}/reference/torch.md)
 endif()

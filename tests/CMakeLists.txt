@@ -1,7 +1,5 @@
 # The folders mirror src/, and whole/ has the tests that cross them. Each gives one program:
 # tests/checks/lock gives lock_test. A folder with special needs has a CMakeLists.txt of its own.
-find_package(rapidcheck CONFIG REQUIRED)
-
 add_library(ckptest_test_support STATIC)
 ckptest_add_sources(ckptest_test_support support)
 target_include_directories(ckptest_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
@@ -19,8 +17,8 @@ function(ckptest_add_test_program name folder)
 endfunction()
 
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} * checks/* whole/*)
-# compatibility/ is a project of its own, which is built against an installed ckptest.
-list(REMOVE_ITEM folders data support checks whole compatibility)
+# compatibility/ and packaging/ hold users' projects, which the scripts of .ci/ build.
+list(REMOVE_ITEM folders data support checks whole compatibility packaging)
 foreach(folder IN LISTS folders)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

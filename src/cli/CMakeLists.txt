@@ -1,12 +1,4 @@
 # The ckptest command. It needs neither GoogleTest nor libtorch.
-if(NOT TARGET CLI11::CLI11)
-  find_package(CLI11 2.1 CONFIG QUIET)
-endif()
-if(NOT TARGET CLI11::CLI11)
-  message(STATUS "CLI11 2.1 or later was not found, so the ckptest command will not be built")
-  return()
-endif()
-
 add_executable(ckptest_cli)
 ckptest_add_sources(ckptest_cli ${CMAKE_CURRENT_SOURCE_DIR})
 ckptest_use_internals(ckptest_cli)
@@ -19,7 +11,11 @@ set_target_properties(ckptest_cli PROPERTIES
 
 if(CKPTEST_INSTALL)
   file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_property(TARGET ckptest_cli APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${libraries}")
+  set_property(TARGET ckptest_cli APPEND PROPERTY INSTALL_RPATH "${CKPTEST_ORIGIN}/${libraries}")
   set_target_properties(ckptest_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS ckptest_cli)
+  set(destination ${CMAKE_INSTALL_BINDIR})
+  if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
+    set(destination ${SKBUILD_SCRIPTS_DIR})
+  endif()
+  install(TARGETS ckptest_cli DESTINATION ${destination} COMPONENT command)
 endif()

@@ -1,13 +1,17 @@
 # ckptest::torch. With CKPTEST_TORCH=AUTO it is left out unless a usable libtorch is found.
 include(CkptestTorch)
 
+if(NOT TARGET ckptest::matchers)
+  if(NOT CKPTEST_TORCH STREQUAL "AUTO")
+    message(FATAL_ERROR "ckptest::torch cannot be built without GoogleTest and the matchers.")
+  endif()
+  return()
+endif()
+
 if(NOT TARGET torch)
   find_package(Torch QUIET)
   # libtorch's targets name each other in generator expressions, which every consumer evaluates.
-  get_directory_property(imported IMPORTED_TARGETS)
-  foreach(target IN LISTS imported)
-    set_property(TARGET ${target} PROPERTY IMPORTED_GLOBAL TRUE)
-  endforeach()
+  ckptest_share_imported_targets()
 endif()
 
 ckptest_check_torch(problem)

@@ -1,4 +1,4 @@
-if(NOT CKPTEST_HAS_CURL)
+if(NOT CKPTEST_HAS_curl)
   ckptest_add_test_program(remote no_http)
   return()
 endif()

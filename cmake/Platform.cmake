@@ -1,0 +1,23 @@
+# Refuses a system that ckptest would not compile for, or would misread files on.
+set(unsupported "")
+if(NOT CMAKE_SYSTEM_NAME MATCHES "^(Linux|Darwin)$")
+  set(unsupported "${CMAKE_SYSTEM_NAME}. It needs Linux or macOS")
+  if(CMAKE_SYSTEM_NAME MATCHES "Windows|CYGWIN|MSYS")
+    string(APPEND unsupported "; on Windows, build it inside WSL")
+  endif()
+elseif(NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
+  set(unsupported "a 32-bit system. It needs 64 bits, to address large checkpoints")
+elseif(CMAKE_CXX_BYTE_ORDER STREQUAL "BIG_ENDIAN")
+  set(unsupported "a big-endian CPU. It reads values as they are stored, which is little-endian")
+elseif(APPLE AND CMAKE_OSX_DEPLOYMENT_TARGET AND CMAKE_OSX_DEPLOYMENT_TARGET VERSION_LESS 13.3)
+  set(unsupported "macOS ${CMAKE_OSX_DEPLOYMENT_TARGET}. It needs 13.3 or later, for std::to_chars")
+endif()
+if(unsupported)
+  message(FATAL_ERROR "ckptest does not support ${unsupported}.")
+endif()
+
+# How a run path names the folder of the file that holds it.
+set(CKPTEST_ORIGIN "$ORIGIN")
+if(APPLE)
+  set(CKPTEST_ORIGIN "@loader_path")
+endif()
