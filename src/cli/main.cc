@@ -1,4 +1,4 @@
-// The ckptest command. docs/command.md is its manual.
+// The ckptest command. docs/reference/command.md is its manual.
 #include <unistd.h>
 
 #include <cerrno>

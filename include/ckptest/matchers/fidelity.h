@@ -25,14 +25,14 @@ struct FidelityOptions {
 // The subject is `source`, converted or quantised, and nothing else happened to it. It needs no
 // layout, scheme or tolerance. The two have the same weights by name, each tensor is within the
 // error of its own encoding, and their settings and tokenizers agree. A pass says what it forgave
-// and what it could not compare. docs/faithful.md has the rules.
+// and what it could not compare. docs/reference/fidelity.md has the rules.
 //
 // Throws ArtifactError for an architecture or a scheme that is unknown, and for rotated weights.
 [[nodiscard]] CheckpointMatcher IsFaithfulTo(Checkpoint source, FidelityOptions options = {});
 
 // Each quantised value is the one nearest to the source's, given its block's own scales, and each
 // plain one is a cast of the source's. This tells a model from its fine-tune, under noise many
-// times their distance. docs/rounding.md gives the method and the limits.
+// times their distance. docs/reference/fidelity.md gives the method and the limits.
 //
 // Nothing can be told of the lattice types (IQ1 to IQ3), or after GPTQ, AWQ or SmoothQuant. A pass
 // counts such tensors. Throws UsageError if the subject has no other quantised ones.

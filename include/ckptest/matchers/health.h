@@ -21,7 +21,7 @@ namespace ckptest {
 //
 // Masks, padding rows, zero biases, pruning, outliers and tied embeddings are normal. So are an
 // optimizer's state, importance matrices, and the adapters, projections and norms that start at
-// zero. Leave other oddities out with Except. docs/release-gate.md gives every threshold.
+// zero. Leave other oddities out with Except. docs/reference/health.md gives every rule.
 //
 // Throws UsageError if every tensor is empty and none of them is a weight.
 [[nodiscard]] CheckpointMatcher LooksHealthy();

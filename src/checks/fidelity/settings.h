@@ -3,7 +3,7 @@
 //   for (const SettingDifference& one : CompareSettings(gguf, source, {}).differences)
 //     message += Line(one.text);
 //
-// docs/configuration.md lists the settings and the rules.
+// docs/reference/fidelity.md lists the settings and the rules.
 #pragma once
 
 #include <string>

@@ -1,5 +1,5 @@
-// What no sound checkpoint shows, found in one pass and with no reference. docs/release-gate.md
-// gives each rule and its thresholds.
+// What no sound checkpoint shows, found in one pass and with no reference. docs/reference/health.md
+// gives each rule, and docs/internals/thresholds.md its thresholds.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
-// The lock file, as docs/locks.md specifies it. People commit these files, so every later release
-// must read what this one writes.
+// The lock file, as docs/internals/lock-format.md specifies it. People commit these files, so every
+// later release must read what this one writes.
 #pragma once
 
 #include <filesystem>

@@ -1,5 +1,5 @@
 // The inner loop of the sketch. What it computes is part of the lock format, down to the order of
-// its additions: see docs/locks.md, and never change it within a version.
+// its additions: see docs/internals/lock-format.md, and never change it within a version.
 #pragma once
 
 #include <array>

@@ -1,8 +1,8 @@
 """Writes tests/data/locks and examples/release_gate/data.
 
-The locks come from a NumPy implementation of the format in docs/locks.md, which shares no code with
-the library. Those in tests/data/locks stand for the locks that users have committed: if the
-library stops agreeing with them, mend the library.
+The locks come from a NumPy implementation of the format in docs/internals/lock-format.md, which
+shares no code with the library. Those in tests/data/locks stand for the locks that users
+have committed: if the library stops agreeing with them, mend the library.
 """
 
 import base64

@@ -1,4 +1,4 @@
-// One test for each incident in docs/what-catches-what.md. Those that need LoadsStrictly are with
+// One test for each incident in docs/reference/causes.md. Those that need LoadsStrictly are with
 // the tests of the libtorch bridge.
 #include <cmath>
 

@@ -1,6 +1,6 @@
 // How much error an encoding may leave. It follows from the encoding and from the source's values,
 // and never from the subject's scales, so wrong scales cannot loosen their own check.
-// docs/faithful.md has the measurements behind the figures.
+// docs/internals/thresholds.md has the measurements behind the figures.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// How many misses each encoding has when it is sound. docs/rounding.md has the measurements.
+// How many misses each encoding has when it is sound. docs/internals/thresholds.md has the
+// measurements.
 #pragma once
 
 #include <cstdint>
