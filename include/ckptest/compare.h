@@ -46,12 +46,17 @@ struct TensorDiff {
   std::optional<Distance> distance;  // Present if both sides have the tensor, with one shape.
 };
 
+namespace detail {
+// Speeds up Comparison::at, which stays right if `tensors` has been changed since.
+struct ComparisonIndex {
+  std::vector<std::uint32_t> positions_by_name;
+};
+}  // namespace detail
+
 struct Comparison {
   std::vector<TensorDiff> tensors;  // Every name of either side, worst first.
   std::optional<Distance> pooled;   // All comparable tensors, taken as one vector.
-
-  // Only for at(), which stays right, and is slower, if `tensors` has been changed.
-  std::vector<std::uint32_t> positions_by_name = {};
+  detail::ComparisonIndex _ = {};
 
   TensorDiff at(std::string_view name) const;  // Throws UsageError, with the nearest names.
   std::int64_t Count(Relation relation) const;

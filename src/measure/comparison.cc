@@ -238,9 +238,9 @@ Comparison ToComparison(const std::vector<ComparedTensor>& tensors) {
   std::ranges::stable_sort(worst_first, std::greater(),
                            [&](std::uint32_t i) { return Badness(by_name[i]); });
   Comparison comparison;
-  comparison.positions_by_name.resize(tensors.size());
+  comparison._.positions_by_name.resize(tensors.size());
   for (const std::uint32_t index : worst_first) {
-    comparison.positions_by_name[index] = comparison.tensors.size();
+    comparison._.positions_by_name[index] = comparison.tensors.size();
     comparison.tensors.push_back(std::move(by_name[index]));
   }
   if (std::ranges::any_of(tensors, &ComparedTensor::comparable))
@@ -259,6 +259,7 @@ std::string_view Name(Relation relation) {
 std::ostream& operator<<(std::ostream& out, Relation relation) { return out << Name(relation); }
 
 TensorDiff Comparison::at(std::string_view name) const {
+  const std::vector<std::uint32_t>& positions_by_name = _.positions_by_name;
   // By hand, since the standard searches demand an order that a caller may have undone.
   for (std::size_t low = 0, high = positions_by_name.size(); low < high;) {
     const std::size_t middle = std::midpoint(low, high);
