@@ -18,3 +18,4 @@ endif()
 
 enable_testing()
 add_subdirectory(0.1.0)
+add_subdirectory(0.2.0)
