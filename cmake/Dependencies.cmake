@@ -77,4 +77,32 @@ foreach(name IN LISTS CKPTEST_FETCHED)
   endif()
 endforeach()
 
-ckptest_share_imported_targets()
+# A parent links GTest::gmock_main without finding it. From CMake 3.24 on, it may rely on the
+# other packages of the first release too.
+ckptest_share_imported_targets("^GTest::")
+if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.24)
+  ckptest_share_imported_targets("^(Threads|Eigen3|nlohmann_json|OpenSSL|ZLIB|hwy)(::|$)")
+endif()
+
+# Runs when the parent has added all its targets. The arguments after <name> are the library's
+# targets in its own source tree.
+function(_ckptest_warn_of_second_copy name)
+  ckptest_first_library(second ${ARGN})
+  if(second)
+    message(WARNING "The target ${second} was added after ckptest, which has found another copy "
+      "of ${name}. Add it before ckptest, so that only one is linked.")
+  endif()
+endfunction()
+
+function(_ckptest_watch_for_second_copies)
+  foreach(name highway zlib zstd libdeflate)
+    ckptest_describe_dependency(${name})
+    list(FILTER dep_TARGETS EXCLUDE REGEX "::")
+    ckptest_first_library(own ${dep_TARGETS})
+    if(NOT own)
+      cmake_language(EVAL CODE "cmake_language(DEFER DIRECTORY [[${CMAKE_SOURCE_DIR}]]
+        CALL _ckptest_warn_of_second_copy ${name} ${dep_TARGETS})")
+    endif()
+  endforeach()
+endfunction()
+_ckptest_watch_for_second_copies()

@@ -1,9 +1,10 @@
 # How ckptest's own targets are built.
 
-# Lets a parent project see the packages that this directory has found: it links GTest::gmock_main
-# and the like. A stand-in for one of the parent's own targets stays here, out of its way.
-function(ckptest_share_imported_targets)
+# Lets a parent project see those targets that this directory has found, and whose names match.
+# A stand-in for one of the parent's own targets stays here, out of its way.
+function(ckptest_share_imported_targets pattern)
   get_directory_property(imported IMPORTED_TARGETS)
+  list(FILTER imported INCLUDE REGEX "${pattern}")
   foreach(target IN LISTS imported)
     get_target_property(is_stand_in ${target} CKPTEST_STAND_IN)
     if(NOT is_stand_in)

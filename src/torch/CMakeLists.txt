@@ -11,7 +11,7 @@ endif()
 if(NOT TARGET torch)
   find_package(Torch QUIET)
   # libtorch's targets name each other in generator expressions, which every consumer evaluates.
-  ckptest_share_imported_targets()
+  ckptest_share_imported_targets(.*)
 endif()
 
 ckptest_check_torch(problem)
