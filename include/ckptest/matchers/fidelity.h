@@ -35,7 +35,7 @@ struct FidelityOptions {
 // times their distance. docs/reference/fidelity.md gives the method and the limits.
 //
 // Nothing can be told of the lattice types (IQ1 to IQ3), or after GPTQ, AWQ or SmoothQuant. A pass
-// counts such tensors. Throws UsageError if the subject has no other quantised ones.
+// counts such tensors. Throws UsageError if they are the only quantised ones.
 [[nodiscard]] CheckpointMatcher IsRoundedFrom(Checkpoint source, FidelityOptions options = {});
 
 // The tensors fit config.json, adapter_config.json and the tokenizer beside them, or the GGUF's own
