@@ -57,8 +57,10 @@ set_source_files_properties(${unused_sources} PROPERTIES HEADER_FILE_ONLY ON)
 target_compile_options(ckptest_core PRIVATE
   -ffp-contract=off -fno-math-errno $<$<NOT:$<BOOL:${PROJECT_IS_TOP_LEVEL}>>:-O2>)
 # SVE's vectors have no size, so the kernels cannot keep them in arrays. NEON serves those CPUs.
-target_compile_definitions(ckptest_core PRIVATE
-  "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  target_compile_definitions(ckptest_core PRIVATE
+    "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+endif()
 
 if(CKPTEST_HAS_googletest)
   ckptest_add_library(matchers FOLDERS matchers LINKS_GTEST)
