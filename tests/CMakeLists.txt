@@ -14,6 +14,7 @@ function(ckptest_add_test_program name folder)
   ckptest_add_sources(${name}_test ${folder})
   target_link_libraries(${name}_test PRIVATE ckptest_test_support)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES LABELS unit)
 endfunction()
 
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} * checks/* whole/*)

@@ -29,7 +29,8 @@ TEST(BlockDecoders, GiveTheBitsOfLibggmlOnEverySimdTarget) {
   for (const DType dtype : QuantisedTypes()) {
     const Tensor values =
         RandomBlocks(dtype).Map([](double x) { return std::isnan(x) ? 1 : x; }).Cast(DType::kF32);
-    ForEachSimdTarget([&] { EXPECT_EQ(Sha256(values), digests[Name(dtype)]) << dtype; });
+    ForEachSimdTarget(
+        [&] { EXPECT_EQ(Sha256(values), digests[Name(dtype)].get<std::string>()) << dtype; });
   }
 }
 

@@ -70,8 +70,9 @@ TEST(Compare, AgreesWithNumPy) {
   EXPECT_EQ(all.tensors.front().name, "layers.3.weight");
   EXPECT_EQ(all.Count(Relation::kChanged), 4);
   EXPECT_NEAR(Summarize(base).l2_norm, expected["pooled"]["reference_norm"], 1e-6);
-  EXPECT_EQ(Sha256(base), expected["base_sha256"]);
-  EXPECT_EQ(FileSha256(DataPath("core/base.safetensors")), expected["file_sha256"]);
+  EXPECT_EQ(Sha256(base), expected["base_sha256"].get<std::string>());
+  EXPECT_EQ(FileSha256(DataPath("core/base.safetensors")),
+            expected["file_sha256"].get<std::string>());
 }
 
 RC_GTEST_PROP(Compare, IsAccurateForAnyDTypeSizeAndMagnitude, ()) {

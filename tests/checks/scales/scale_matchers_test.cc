@@ -31,7 +31,8 @@ TEST(ScalesFinite, FailsForExactlyTheBytesThatMakeValuesNonFinite) {
     for (int offset = 0; offset + 4 <= info.block_bytes; offset += 2) {
       const Tensor tensor =
           BlockEditor(dtype, {info.block_values}).Set<std::uint32_t>(0, offset, ~0U).tensor();
-      const bool finite = std::ranges::all_of(Values(tensor), [](double x) { return x - x == 0; });
+      const bool finite =
+          std::ranges::all_of(Values(tensor), [](double x) { return std::isfinite(x); });
       EXPECT_EQ(Value(tensor, ScalesFinite()), finite) << dtype << " at byte " << offset;
       rejected += finite ? 0 : 1;
     }
