@@ -28,3 +28,5 @@ foreach(folder IN LISTS folders)
     ckptest_add_test_program(${name} ${folder})
   endif()
 endforeach()
+# The slowest start first, so that no core waits for them at the end.
+set_tests_properties(robustness diagnosis PROPERTIES COST 1000)
