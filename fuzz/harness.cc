@@ -47,6 +47,14 @@ Path WriteScratch(const Path& relative, std::string_view content) {
 // The lower limit keeps the work that one input may cause well under libFuzzer's timeout.
 void Exercise(const Path& path) { test::OpenAndExercise(path, {.max_header_bytes = 4 << 20}); }
 
+void ReadLastValues(const Checkpoint& checkpoint) {
+  for (const std::string& name : checkpoint.names()) {
+    const Tensor tensor = checkpoint.at(name);
+    double last = 0;
+    if (tensor.size() > 0) tensor.Read(tensor.size() - 1, {&last, 1});
+  }
+}
+
 std::pair<std::string_view, std::string_view> SplitFirstLine(std::string_view input) {
   const std::size_t end = input.find('\n');
   return {input.substr(0, end), end == input.npos ? "" : input.substr(end + 1)};

@@ -21,6 +21,9 @@ Path WriteScratch(const Path& relative, std::string_view content);
 // Opens a checkpoint, and reads its metadata, its checksums and a little of each tensor.
 void Exercise(const Path& path);
 
+// Reads the last value of each tensor, which is where a wrong size or offset shows.
+void ReadLastValues(const Checkpoint& checkpoint);
+
 // For inputs that stand in for one part of a sound checkpoint, which their first line names.
 std::pair<std::string_view, std::string_view> SplitFirstLine(std::string_view input);
 

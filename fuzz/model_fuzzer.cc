@@ -52,14 +52,6 @@ void Explain(const detail::Check& check, const Checkpoint& subject) {
   detail::Judge(check, subject).explain(detail::Voice::kCpp);
 }
 
-void ReadLastValues(const Checkpoint& checkpoint) {
-  for (const std::string& name : checkpoint.names()) {
-    const Tensor tensor = checkpoint.at(name);
-    double last = 0;
-    if (tensor.size() > 0) tensor.Read(tensor.size() - 1, {&last, 1});
-  }
-}
-
 void ExerciseModel(const Path& name) {
   const bool is_gguf = name.extension() == ".gguf";
   const Path folder = is_gguf ? name.parent_path() / name.stem() : name.parent_path();

@@ -14,10 +14,5 @@ void ckptest::fuzz::Fuzz(std::string_view input) {
   // The graph also steers the naming and the decoding.
   const Checkpoint model = Checkpoint::Open(path, {.max_header_bytes = 4 << 20});
   if (model.names().empty() || !detail::IsFromOnnx(model.at(model.names()[0]))) return;
-  const Checkpoint weights = Dequantized(InHuggingFaceLayout(model));
-  for (const std::string& name : weights.names()) {
-    const Tensor tensor = weights.at(name);
-    double last = 0;
-    if (tensor.size() > 0) tensor.Read(tensor.size() - 1, {&last, 1});
-  }
+  ReadLastValues(Dequantized(InHuggingFaceLayout(model)));
 }
