@@ -21,7 +21,7 @@ struct DecodingTrial {
   int bits;
   Packing packing;
   Shape shape;  // Of a stack of matrices.
-  detail::Block block;
+  detail::ScaleBlock block;
   bool shuffled = false;
 
   std::int64_t RowBytes() const {

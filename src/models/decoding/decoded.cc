@@ -124,7 +124,7 @@ const Decoding* DecodingOfTransposed(const Tensor& tensor) {
                                                              : nullptr;
 }
 
-Shape GridOf(Shape shape, Block block) {
+Shape GridOf(Shape shape, ScaleBlock block) {
   shape.end()[-2] = CeilDivide(shape.end()[-2], block.rows);
   shape.back() = CeilDivide(shape.back(), block.columns);
   return shape;

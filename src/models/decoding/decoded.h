@@ -20,7 +20,7 @@
 namespace ckptest::detail {
 
 // How many rows and columns of a matrix share a scale. The last blocks may be ragged.
-struct Block {
+struct ScaleBlock {
   static constexpr std::int64_t kAll = std::int64_t{1} << 60;
 
   std::int64_t rows = kAll;
@@ -37,7 +37,7 @@ struct GroupIndex {
 struct Decoding {
   Codes codes;
   Shape shape;  // A matrix or a stack of them. It has two axes at least.
-  Block block = {};
+  ScaleBlock block = {};
   // Each has one value for all, or one for each block of each matrix, in row-major order.
   std::optional<Tensor> zeros = {};
   std::optional<Tensor> scales = {};
@@ -56,7 +56,7 @@ const Decoding* DecodingOf(const Tensor& tensor);
 const Decoding* DecodingOfTransposed(const Tensor& tensor);
 
 // `shape` with its last two axes counted in blocks.
-Shape GridOf(Shape shape, Block block);
+Shape GridOf(Shape shape, ScaleBlock block);
 
 // The same bytes as another type of the same size.
 Tensor Relabelled(const Tensor& tensor, DType dtype);

@@ -52,7 +52,7 @@ class RescalingReader {
   Rescaling At(std::int64_t row, std::int64_t column, std::int64_t count);
 
  private:
-  Block block_;
+  ScaleBlock block_;
   std::int64_t matrix_rows_;
   std::int64_t grid_rows_;
   std::int64_t grid_columns_;

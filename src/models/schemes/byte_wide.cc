@@ -31,7 +31,7 @@ Weight Fp4Expert(Layer& layer, std::string_view scale_leaf) {
   return Mxfp4Weight(layer, shape, NeedExponents(layer, scale_leaf, shape));
 }
 
-std::optional<Block> BlockInGroups(Layer& layer, const Settings& settings) {
+std::optional<ScaleBlock> BlockInGroups(Layer& layer, const Settings& settings) {
   if (const std::optional<ConfigGroup> group = ConfigGroupOf(layer, settings)) {
     const std::string type = layer.dtype() == DType::kI8 ? "int" : "float";
     if (const std::string theirs = group->weights.Text("type").value_or(type); theirs != type) {
@@ -41,12 +41,12 @@ std::optional<Block> BlockInGroups(Layer& layer, const Settings& settings) {
     if (type == "float" && bits != 8)
       layer.RefuseMisfit(Cat("its configuration gives it ", bits, " bits"));
     if (group->weights.Flag("symmetric") == false) layer.Need(Cat(layer.leaf(), "_zero_point"));
-    if (const std::optional<Block> block = BlockOf(layer, *group)) return block;
+    if (const std::optional<ScaleBlock> block = BlockOf(layer, *group)) return block;
   }
   // The names of ModelOpt's algorithms fix their blocks.
   const std::optional<std::string> algorithm = settings.Text("quant_algo");
-  if (algorithm == "FP8_PB_WO") return Block{128, 128};
-  if (algorithm == "MXFP8") return Block{1, kMxGroup};
+  if (algorithm == "FP8_PB_WO") return ScaleBlock{128, 128};
+  if (algorithm == "MXFP8") return ScaleBlock{1, kMxGroup};
   return std::nullopt;
 }
 

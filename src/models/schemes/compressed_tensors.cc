@@ -81,11 +81,11 @@ Weight PackedIntegers(Layer& layer) {
   }
   const Codes codes = {layer.payload(), DType::kU8, bits,
                        PackingOfWords(layer, bits, shape.back())};
-  const std::optional<Block> block = BlockOf(layer, group);
+  const std::optional<ScaleBlock> block = BlockOf(layer, group);
   if (!block) layer.Refuse("its configuration gives no strategy");
   const Shape grid = GridOf(shape, *block);
   const std::string because = Cat("the configuration's ", BlockText(*block));
-  const bool has_one_scale = block->rows == Block::kAll;
+  const bool has_one_scale = block->rows == ScaleBlock::kAll;
   Decoding decoding = {.codes = codes, .shape = shape, .block = *block};
   decoding.scales = has_one_scale ? NeedMatrixScale(layer, "weight_scale", shape)
                                   : layer.NeedFloats("weight_scale", grid, because);

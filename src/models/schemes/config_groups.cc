@@ -81,11 +81,11 @@ std::optional<ConfigGroup> ConfigGroupOf(const Layer& layer, const Settings& set
   return ConfigGroup{group.Object("weights").value(), format};
 }
 
-std::optional<Block> BlockOf(const Layer& layer, const ConfigGroup& group) {
+std::optional<ScaleBlock> BlockOf(const Layer& layer, const ConfigGroup& group) {
   const Settings& weights = group.weights;
   const std::string strategy = weights.Text("strategy").value_or("");
-  if (strategy == "tensor") return Block{};
-  if (strategy == "channel") return Block{.rows = 1};
+  if (strategy == "tensor") return ScaleBlock{};
+  if (strategy == "channel") return ScaleBlock{.rows = 1};
   if (strategy == "block" || (strategy.empty() && weights.Find("block_structure") != nullptr)) {
     return BlockAt(layer, weights, "block_structure");
   }
@@ -93,16 +93,17 @@ std::optional<Block> BlockOf(const Layer& layer, const ConfigGroup& group) {
   if (!strategy.empty() && strategy != "group" && strategy != "tensor_group") {
     layer.Refuse(Cat("the strategy ", Quoted(strategy), " is not supported"));
   }
-  return Block{1, GroupSizeIn(layer, weights, Block::kAll)};
+  return ScaleBlock{1, GroupSizeIn(layer, weights, ScaleBlock::kAll)};
 }
 
-std::optional<Block> BlockAt(const Layer& layer, const Settings& settings, std::string_view key) {
+std::optional<ScaleBlock> BlockAt(const Layer& layer, const Settings& settings,
+                                  std::string_view key) {
   const std::optional<std::vector<std::int64_t>> sides = settings.Integers(key);
   if (!sides) return std::nullopt;
   if (sides->size() != 2 || std::ranges::min(*sides) < 1) {
     layer.Refuse(Cat("its configuration has a ", key, " of ", ShapeText(*sides)));
   }
-  return Block{(*sides)[0], (*sides)[1]};
+  return ScaleBlock{(*sides)[0], (*sides)[1]};
 }
 
 }  // namespace ckptest::detail

@@ -22,9 +22,10 @@ struct ConfigGroup {
 std::optional<ConfigGroup> ConfigGroupOf(const Layer& layer, const Settings& settings);
 
 // What shares a scale, if the group says so.
-std::optional<Block> BlockOf(const Layer& layer, const ConfigGroup& group);
+std::optional<ScaleBlock> BlockOf(const Layer& layer, const ConfigGroup& group);
 
 // A block size that is written as [rows, columns].
-std::optional<Block> BlockAt(const Layer& layer, const Settings& settings, std::string_view key);
+std::optional<ScaleBlock> BlockAt(const Layer& layer, const Settings& settings,
+                                  std::string_view key);
 
 }  // namespace ckptest::detail

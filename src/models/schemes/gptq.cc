@@ -150,7 +150,7 @@ std::optional<Weight> ReadGptq(Layer& layer) {
   }
   const std::int64_t rows = layer.shape()[1];
   const std::int64_t columns = layer.shape()[0] * 32 / bits;
-  const Block block = {1, width.group < 0 ? columns : width.group};
+  const ScaleBlock block = {1, width.group < 0 ? columns : width.group};
   const std::int64_t groups = CeilDivide(columns, block.columns);
   const std::string because = Cat("GPTQ with ", bits, " bits in ", GroupsText(block.columns));
   const Tensor scales = layer.NeedFloats("scales", {groups, rows}, because);

@@ -94,7 +94,7 @@ class OnnxDecoder {
         grid = shape;
         grid[axis] = CeilDivide(length, block);
         decoding.shape = inner == 1 ? Shape{outer, length} : Shape{outer, length, inner};
-        decoding.block = inner == 1 ? Block{1, block} : Block{block, 1};
+        decoding.block = inner == 1 ? ScaleBlock{1, block} : ScaleBlock{block, 1};
       } else {
         grid[axis] = length;
         decoding.shape = {outer, length * inner};
@@ -167,7 +167,7 @@ class OnnxDecoder {
     }
     return Finished(Decoded({.codes = unpacked(codes_),
                              .shape = Shape{rows, columns},
-                             .block = Block{1, block},
+                             .block = ScaleBlock{1, block},
                              .zeros = zeros,
                              .scales = scale_}),
                     scale_.Reshaped(grid), Cat("int", bits));

@@ -41,8 +41,9 @@ Shape WithColumns(Shape shape, std::int64_t columns) {
 
 std::string GroupsText(std::int64_t group) { return Cat("groups of ", group); }
 
-std::string BlockText(Block block) {
-  if (block.columns == Block::kAll) return block.rows == 1 ? "one scale a row" : "one scale in all";
+std::string BlockText(ScaleBlock block) {
+  if (block.columns == ScaleBlock::kAll)
+    return block.rows == 1 ? "one scale a row" : "one scale in all";
   if (block.rows == 1) return GroupsText(block.columns);
   return Cat("blocks of ", block.rows, "x", block.columns);
 }
@@ -109,7 +110,7 @@ Weight Nvfp4Weight(const Layer& layer, const Shape& shape, const Tensor& e4m3_sc
           "nvfp4"};
 }
 
-Weight ByteWideWeight(Layer& layer, std::string_view scale_leaf, std::optional<Block> block) {
+Weight ByteWideWeight(Layer& layer, std::string_view scale_leaf, std::optional<ScaleBlock> block) {
   layer.RequirePayload(
       {DType::kF8_E4M3, DType::kF8_E5M2, DType::kF8_E4M3FNUZ, DType::kF8_E5M2FNUZ, DType::kI8}, 0);
   Tensor scales = layer.Need(scale_leaf);
@@ -124,7 +125,7 @@ Weight ByteWideWeight(Layer& layer, std::string_view scale_leaf, std::optional<B
 
   const Shape& shape = layer.shape();
   const Codes codes = {layer.payload(), layer.dtype()};
-  const bool has_one_scale = scales.size() == 1 && block && block->rows == Block::kAll;
+  const bool has_one_scale = scales.size() == 1 && block && block->rows == ScaleBlock::kAll;
   if (!block || has_one_scale) {
     if (!FitsLeadingAxes(scales, shape)) {
       if (!layer.settings()) layer.RefuseAsAmbiguous("the size of its blocks");

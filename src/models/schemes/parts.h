@@ -21,7 +21,7 @@ std::string ByteWideEncoding(DType dtype, bool is_mx);  // Of I8 or an F8 type.
 
 Shape WithColumns(Shape shape, std::int64_t columns);
 std::string GroupsText(std::int64_t group);  // "groups of 128"
-std::string BlockText(Block block);          // "blocks of 128x128"
+std::string BlockText(ScaleBlock block);     // "blocks of 128x128"
 
 // The group_size of `settings`, where -1 stands for a whole row.
 std::int64_t GroupSizeIn(const Layer& layer, const Settings& settings, std::int64_t columns);
@@ -49,6 +49,6 @@ Weight Nvfp4Weight(const Layer& layer, const Shape& shape, const Tensor& e4m3_sc
                    const Tensor& matrix_scale, Packing packing = Packing::kLowFirst);
 
 // FP8 or INT8. Without a block size, there is one scale for the tensor, or for each expert or row.
-Weight ByteWideWeight(Layer& layer, std::string_view scale_leaf, std::optional<Block> block);
+Weight ByteWideWeight(Layer& layer, std::string_view scale_leaf, std::optional<ScaleBlock> block);
 
 }  // namespace ckptest::detail
