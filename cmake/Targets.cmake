@@ -13,20 +13,17 @@ function(ckptest_share_imported_targets pattern)
   endforeach()
 endfunction()
 
-# Adds every .cc file under the folders. In a unity build the files of one folder are compiled
-# together, so that the heavy headers are parsed once. Highway includes a *_simd.cc file once for
-# each instruction set, so those stay apart.
+# Adds every .cc file under the folders. In a unity build each of these folders is compiled as one
+# file, its subfolders included: parsing the headers takes longer than the code of most folders does.
+# Highway includes a *_simd.cc file once for each instruction set, so those stay apart.
 function(ckptest_add_sources target)
   foreach(folder IN LISTS ARGN)
     cmake_path(ABSOLUTE_PATH folder)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cc")
     target_sources(${target} PRIVATE ${sources})
     list(FILTER sources EXCLUDE REGEX "_simd\\.cc$")
-    foreach(source IN LISTS sources)
-      cmake_path(GET source PARENT_PATH parent)
-      cmake_path(GET parent FILENAME group)
-      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-    endforeach()
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
   endforeach()
   set_target_properties(${target} PROPERTIES
     UNITY_BUILD ${CKPTEST_UNITY_BUILD} UNITY_BUILD_MODE GROUP CXX_EXTENSIONS OFF)

@@ -1,5 +1,5 @@
 # The folders mirror src/, and whole/ has the tests that cross them. Each gives one program:
-# tests/checks/lock gives lock_test. A folder with special needs has a CMakeLists.txt of its own.
+# tests/checks gives checks_test. A folder with special needs has a CMakeLists.txt of its own.
 add_library(ckptest_test_support STATIC)
 ckptest_add_sources(ckptest_test_support support)
 target_include_directories(ckptest_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
@@ -17,9 +17,9 @@ function(ckptest_add_test_program name folder)
   set_tests_properties(${name} PROPERTIES LABELS unit)
 endfunction()
 
-file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} * checks/* whole/*)
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} * whole/*)
 # compatibility/ and packaging/ hold users' projects, which the scripts of .ci/ build.
-list(REMOVE_ITEM folders data support checks whole compatibility packaging)
+list(REMOVE_ITEM folders data support whole compatibility packaging)
 foreach(folder IN LISTS folders)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

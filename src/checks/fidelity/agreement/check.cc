@@ -68,7 +68,7 @@ void RequireSizes(const ModelDescription& model, Audit& audit) {
 }
 
 // Dequantising tests the settings against every shape, and gives the weights their own again.
-void Decode(ConfiguredModel& model, Audit& audit) {
+void DecodeSchemes(ConfiguredModel& model, Audit& audit) {
   const std::optional<Settings> settings =
       model.described.config ? QuantisationSettingsIn(ConfigFolderOf(model.artifact))
                              : std::nullopt;
@@ -99,7 +99,7 @@ void Decode(ConfiguredModel& model, Audit& audit) {
 
 void AuditModel(ConfiguredModel model, Audit& audit) {
   RequireSizes(model.described, audit);
-  Decode(model, audit);
+  DecodeSchemes(model, audit);
   const std::vector<Stack> stacks = FindStacks(model.tensors, model.is_decoded);
   const std::vector<Tower> towers = FindTowers(
       stacks, model.described, model.described.config ? std::optional(model.keys) : std::nullopt);

@@ -14,13 +14,13 @@
 namespace ckptest::detail {
 namespace {
 
-using NameWords = std::span<const std::string_view>;
+using WordSpan = std::span<const std::string_view>;
 
 std::optional<std::int64_t> AsLayerNumber(std::string_view word) {
   return ParseNumber<std::uint32_t>(word);
 }
 
-std::string Dotted(NameWords words) {
+std::string Dotted(WordSpan words) {
   return Join(std::vector<std::string>(words.begin(), words.end()), ".");
 }
 
@@ -39,7 +39,7 @@ LayerTensor ParseLayerTensor(std::vector<std::string_view> words, bool is_decode
   if (words.size() > 2 && words[0] == "layer") words.erase(words.begin(), words.begin() + 2);
   if (words.empty()) return tensor;
   const std::string_view word = words.back();
-  tensor.role = FindRole(Dotted(NameWords(words).first(words.size() - 1)), word);
+  tensor.role = FindRole(Dotted(WordSpan(words).first(words.size() - 1)), word);
   const bool is_norm = tensor.role != nullptr && tensor.role->rows == Axis::kWidth &&
                        tensor.role->is == 0 && word != "ssm_out";
   // A GGUF's names are flat, and begin with the unit: "attn_q".
