@@ -29,4 +29,4 @@ foreach(folder IN LISTS folders)
   endif()
 endforeach()
 # The slowest start first, so that no core waits for them at the end.
-set_tests_properties(robustness diagnosis PROPERTIES COST 1000)
+set_tests_properties(robustness diagnosis checks formats PROPERTIES COST 1000)

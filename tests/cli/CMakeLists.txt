@@ -5,6 +5,7 @@ endif()
 ckptest_add_test_program(cli ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(cli_test PRIVATE CKPTEST_COMMAND="$<TARGET_FILE:ckptest_cli>")
 add_dependencies(cli_test ckptest_cli)
+set_tests_properties(cli PROPERTIES COST 500)
 
 if(CKPTEST_INSTALL)
   add_test(NAME cli_init COMMAND ${CMAKE_COMMAND}
