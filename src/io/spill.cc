@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
 #include <filesystem>
 #include <string>
+#include <system_error>
 #include <utility>
 
 #include "ckptest/error.h"
@@ -55,10 +57,13 @@ void Spill::Read(std::size_t number, std::span<std::byte> record) const {
   if (const std::vector<std::byte>& page = pages_[number / kRecordsPerPage]; !page.empty()) {
     std::copy_n(page.data() + number % kRecordsPerPage * record_bytes_, record_bytes_,
                 record.data());
-  } else if (pread(fileno(file_.get()), record.data(), record_bytes_,
-                   static_cast<off_t>(number * record_bytes_)) != std::ssize(record)) {
-    throw IoError("a temporary file cannot be read back");
+    return;
   }
+  const auto offset = static_cast<off_t>(number * record_bytes_);
+  const ssize_t got = pread(fileno(file_.get()), record.data(), record_bytes_, offset);
+  if (got == std::ssize(record)) return;
+  throw IoError("a file in the temporary folder (TMPDIR) cannot be read back: " +
+                std::generic_category().message(got < 0 ? errno : EIO));
 }
 
 }  // namespace ckptest::detail

@@ -137,7 +137,8 @@ std::string Divergence::GrowthLines() const {
   for (std::size_t step = first_bad_ + 1; step < steps_.size(); ++step)
     failing += Fails(step) ? 1 : 0;
   const std::size_t shown = std::min(later, kMostGrowthLines);
-  std::string text = Line(Cat("after the first bad one, ", FailureHeadline(failing, later),
+  std::string text = Line(Cat("after the first bad one, ",
+                              failing > 0 ? FailureHeadline(failing, later) : "no tensor fails",
                               shown < later ? "; for example:" : ":"));
   for (std::size_t i = 0; i < shown; ++i) {
     const ComparedTensor& tensor =

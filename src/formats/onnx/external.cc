@@ -1,7 +1,6 @@
 #include "formats/onnx/external.h"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <set>
 #include <string>
@@ -11,6 +10,7 @@
 #include "formats/extents.h"
 #include "formats/non_checkpoints.h"
 #include "io/store.h"
+#include "text/numbers.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -33,11 +33,8 @@ ExternalPlace ExternalPlaceOf(const OnnxTensor& tensor, const Path& model) {
     if (pair.key == "location") location = pair;
     if (pair.key != "offset" && pair.key != "length") continue;
     std::int64_t& number = pair.key == "offset" ? place.offset : place.length;
-    const char* end = pair.value.data() + pair.value.size();
-    const auto [stop, error] = std::from_chars(pair.value.data(), end, number);
-    if (error != std::errc() || stop != end || number < 0 || number > kAbsurdOffset) {
-      refuse(pair, "is no number of bytes");
-    }
+    number = ParseNumber<std::int64_t>(pair.value).value_or(-1);
+    if (number < 0 || number > kAbsurdOffset) refuse(pair, "is no number of bytes");
   }
   if (place.length == 0) place.length = OnnxRawBytes(tensor).value_or(0);
 

@@ -1,8 +1,8 @@
 #include "formats/shards/shard_names.h"
 
 #include <algorithm>
-#include <charconv>
 
+#include "text/numbers.h"
 #include "text/text.h"
 
 namespace ckptest::detail {
@@ -12,10 +12,8 @@ constexpr std::string_view kShardDigits = "0123456789";
 constexpr std::int64_t kMostNumberedShards = 99'999;
 
 std::optional<std::int64_t> ParseShardNumber(std::string_view digits) {
-  std::int64_t number = 0;
-  const auto result = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  if (result.ec != std::errc() || number > kMostNumberedShards) return std::nullopt;
-  return number;
+  const std::optional<std::int64_t> number = ParseNumber<std::int64_t>(digits);
+  return number <= kMostNumberedShards ? number : std::nullopt;
 }
 
 }  // namespace

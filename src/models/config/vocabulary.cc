@@ -1,7 +1,6 @@
 #include "models/config/vocabulary.h"
 
 #include <algorithm>
-#include <charconv>
 #include <istream>
 #include <nlohmann/json.hpp>
 #include <streambuf>
@@ -11,6 +10,7 @@
 #include "io/store.h"
 #include "models/config/config_files.h"
 #include "text/errors.h"
+#include "text/numbers.h"
 #include "text/text.h"
 #include "text/word_list.h"
 
@@ -143,8 +143,7 @@ std::vector<Token> TokensInLines(const std::filesystem::path& path) {
 void AddDecoderTokens(const Settings& decoder, std::vector<Token>& tokens) {
   for (const auto& item : decoder.json().items()) {
     const std::string& key = item.key();
-    std::int64_t id = -1;
-    std::from_chars(key.data(), key.data() + key.size(), id);
+    const std::int64_t id = ParseNumber<std::int64_t>(key).value_or(-1);
     const std::optional<Settings> token = decoder.Object(key);
     if (id < 0 || Cat(id) != key || !token) {
       ThrowArtifactError(decoder.path(),

@@ -71,6 +71,13 @@ TEST(TraceNear, ExplainsAFailureFromItsStart) {
       layers.11  relerr 0.449)");
 }
 
+TEST(TraceNear, SaysWhenNothingLaterFails) {
+  const Checkpoint golden = Golden();
+  const Checkpoint off = golden.With("layers.10", 2 * golden.at("layers.10"));
+  EXPECT_THAT(Rejection(off, TraceNear(golden, {.relerr = 1e-5})),
+              HasSubstr("after the first bad one, no tensor fails:"));
+}
+
 TEST(TraceNear, GoesByTheSubjectsOrderOnlyIfItIsATrace) {
   const CheckpointMatcher by_name = TraceNear(Golden("golden.safetensors"), {.relerr = 1e-5});
   for (const Checkpoint& subject :
