@@ -56,7 +56,11 @@ Mutant DropOneTensor(const Checkpoint& good) {
 
 Mutant RenameOneTensor(const Checkpoint& good) {
   return OnFittingTensor(good, [&](const std::string& name, const Tensor& tensor) {
-    return WithoutEntry(good.With(UnusedName(good, name), tensor), name);
+    const std::string new_name = UnusedName(good, name);
+    // As if its file called it so: Dequantized follows the name that a tensor is stored under.
+    TensorData renamed = DataOf(tensor);
+    if (renamed.origin) renamed.origin->name = new_name;
+    return WithoutEntry(good.With(new_name, MakeTensor(std::move(renamed))), name);
   });
 }
 

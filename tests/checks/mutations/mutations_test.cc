@@ -1,7 +1,6 @@
 #include "ckptest/matchers/mutations.h"
 
-#include "ckptest/matchers/comparison.h"
-#include "ckptest/matchers/values.h"
+#include "ckptest/matchers.h"
 #include "io/file.h"
 #include "support/diagnosing.h"
 
@@ -126,6 +125,15 @@ TEST(CommonFaults, ReachQuantisedBlocks) {
       {{"a", AsQ4_0(Gaussian({32, 64}, 1))}, {"b", AsQ4_0(Gaussian({32, 64}, 2))}});
   EXPECT_THAT(FaultsThatDoNotFit(good),
               ::testing::ElementsAre(HasSubstr("scale"), HasSubstr("shift"), HasSubstr("narrow")));
+}
+
+TEST(CommonFaults, RenameAPartOfAQuantisedWeightForGood) {
+  const Checkpoint good = Checkpoint::Open(DataPath("rounding/gptq"));
+  const Mutation<Checkpoint> rename = CommonFaults()[1];
+  ASSERT_EQ(rename.name, "rename a tensor");
+  const Checkpoint source = Checkpoint::Open(DataPath("rounding/source"));
+  EXPECT_TRUE(RejectsMutations(good, IsFaithfulTo(source), {rename}));
+  EXPECT_THAT(rename.apply(good), IsIntact());
 }
 
 TEST(CommonFaults, ReadLittleAndCopyNothing) {
