@@ -1,6 +1,7 @@
 """Writes tests/data/adapters: LoRA adapters, their bases, and what PEFT makes of the two.
 
-The files in merged/ hold only the tensors that differ from the base's.
+The files in merged/ hold only the tensors that differ from the base's. tuned/ is the whole of
+one merged model, for the fine-tune guide.
 """
 
 import json
@@ -110,6 +111,8 @@ def main() -> None:
         merged = peft.PeftModel.from_pretrained(make_base(kind), OUT / name).merge_and_unload()
         with tempfile.TemporaryDirectory() as scratch:
             after = save(merged, Path(scratch))
+        if name == "plain":
+            save(merged, OUT / "tuned")
         assert before.keys() <= after.keys()
         changed = {k: v for k, v in after.items() if k not in before or not v.equal(before[k])}
         (OUT / "merged").mkdir(exist_ok=True)
