@@ -15,6 +15,9 @@ target_link_libraries(ckptest_fuzz_harness PUBLIC ckptest::core nlohmann_json::n
 target_link_options(ckptest_fuzz_harness INTERFACE -fsanitize=fuzzer)
 
 file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cc)
+if(NOT CKPTEST_HAS_curl)
+  list(FILTER sources EXCLUDE REGEX "/http_fuzzer")
+endif()
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM fuzzer)
   add_executable(${fuzzer} ${source})

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 
@@ -58,6 +59,35 @@ void ReadLastValues(const Checkpoint& checkpoint) {
 std::pair<std::string_view, std::string_view> SplitFirstLine(std::string_view input) {
   const std::size_t end = input.find('\n');
   return {input.substr(0, end), end == input.npos ? "" : input.substr(end + 1)};
+}
+
+std::set<Path> CopyToScratch(std::initializer_list<Path> folders) {
+  std::set<Path> names;
+  for (const Path& folder : folders) {
+    const Path copy = ScratchFolder() / folder;
+    std::filesystem::copy(DataPath(folder), copy, std::filesystem::copy_options::recursive);
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(copy)) {
+      names.insert(entry.path().lexically_relative(ScratchFolder()));
+    }
+  }
+  return names;
+}
+
+std::string SoundContent(const Path& name) {
+  std::ostringstream content;
+  content << std::ifstream(DataPath(name), std::ios::binary).rdbuf();
+  return std::move(content).str();
+}
+
+Replacement::Replacement(Path name, std::string_view content) : name_(std::move(name)) {
+  WriteScratch(name_, content);
+}
+
+Replacement::~Replacement() {
+  std::filesystem::remove(ScratchFolder() / name_);
+  if (std::filesystem::exists(DataPath(name_))) {
+    std::filesystem::copy(DataPath(name_), ScratchFolder() / name_);
+  }
 }
 
 }  // namespace ckptest::fuzz

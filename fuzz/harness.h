@@ -2,6 +2,9 @@
 // is a proper answer to bad input; any other exception, a crash or a hang is a finding.
 #pragma once
 
+#include <initializer_list>
+#include <set>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -26,5 +29,25 @@ void ReadLastValues(const Checkpoint& checkpoint);
 
 // For inputs that stand in for one part of a sound checkpoint, which their first line names.
 std::pair<std::string_view, std::string_view> SplitFirstLine(std::string_view input);
+
+// Copies these folders of tests/data to the scratch folder. Gives the names of all the files and
+// folders below them, such as "dcp/four_ranks/.metadata".
+std::set<Path> CopyToScratch(std::initializer_list<Path> folders);
+
+// Empty if tests/data has no such file.
+std::string SoundContent(const Path& name);
+
+// Gives a file in the scratch folder another content, until it goes out of scope. Then the file is
+// as in tests/data again, even if the input was refused.
+class Replacement {
+ public:
+  Replacement(Path name, std::string_view content);
+  Replacement(const Replacement&) = delete;
+  Replacement& operator=(const Replacement&) = delete;
+  ~Replacement();
+
+ private:
+  Path name_;
+};
 
 }  // namespace ckptest::fuzz

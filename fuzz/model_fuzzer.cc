@@ -3,41 +3,33 @@
 // or "layouts/bert.gguf". The rest replaces a text file, or the start of a file of weights.
 #include <filesystem>
 #include <functional>
-#include <map>
+#include <set>
 #include <string>
 
 #include "checks/fidelity/agreement/check.h"
 #include "checks/fidelity/faithful/check.h"
 #include "ckptest/layout.h"
 #include "harness.h"
-#include "io/file.h"
 
 namespace ckptest::fuzz {
 namespace {
 
 constexpr OpenOptions kSmallHeaders = {.max_header_bytes = 4 << 20};
 
-// Copies the models to the scratch folder. Gives each file's content, or none for a text file that
-// a model may have but does not.
-std::map<std::string, std::optional<std::string>> CopySoundModels() {
-  std::map<std::string, std::optional<std::string>> contents;
-  for (const char* family : {"adapters", "layouts", "rounding", "schemes"}) {
-    const Path copy = ScratchFolder() / family;
-    std::filesystem::copy(DataPath(family), copy, std::filesystem::copy_options::recursive);
-    for (const auto& entry : std::filesystem::recursive_directory_iterator(copy)) {
-      const Path name = entry.path().lexically_relative(ScratchFolder());
-      if (entry.is_regular_file()) {
-        const detail::FilePtr file = detail::File::Open(entry);
-        contents[name] = ReadString(*file, 0, file->size());
-        continue;
-      }
-      for (const char* text : {"tokenizer.json", "tokenizer_config.json", "vocab.json", "vocab.txt",
-                               "generation_config.json", "hf_quant_config.json"}) {
-        contents.try_emplace(name / text);
-      }
+// The files of the sound models, and the text files that a model may have but does not.
+std::set<Path> ReplaceableFiles() {
+  std::set<Path> files;
+  for (const Path& name : CopyToScratch({"adapters", "layouts", "rounding", "schemes"})) {
+    if (!std::filesystem::is_directory(DataPath(name))) {
+      files.insert(name);
+      continue;
+    }
+    for (const char* text : {"tokenizer.json", "tokenizer_config.json", "vocab.json", "vocab.txt",
+                             "generation_config.json", "hf_quant_config.json"}) {
+      files.insert(name / text);
     }
   }
-  return contents;
+  return files;
 }
 
 // Here a UsageError is a proper answer too: a model may be of the wrong kind for a step.
@@ -75,23 +67,15 @@ void ExerciseModel(const Path& name) {
 }  // namespace
 
 void Fuzz(std::string_view input) {
-  static const auto sound_files = CopySoundModels();
+  static const std::set<Path> files = ReplaceableFiles();
   const auto [first_line, start] = SplitFirstLine(input);
-  const auto sound = sound_files.find(std::string(first_line));
-  if (sound == sound_files.end()) return;
+  const auto name = files.find(first_line);
+  if (name == files.end()) return;
 
-  const Path name = sound->first;
-  std::string content(start);
-  if (name.extension() == ".gguf" || name.extension() == ".safetensors") {
-    content += sound->second->substr(std::min(start.size(), sound->second->size()));
-  }
-  const Path path = WriteScratch(name, content);
-  Attempt([&] { ExerciseModel(name); });
-  if (sound->second) {
-    WriteScratch(name, *sound->second);
-  } else {
-    std::filesystem::remove(path);
-  }
+  const bool has_weights = name->extension() == ".gguf" || name->extension() == ".safetensors";
+  std::string content = has_weights ? SoundContent(*name) : "";
+  const Replacement replacement(*name, content.replace(0, start.size(), start));
+  Attempt([&] { ExerciseModel(*name); });
 }
 
 }  // namespace ckptest::fuzz
