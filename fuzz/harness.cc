@@ -3,7 +3,6 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <sstream>
 #include <stdexcept>
 #include <string>
 
@@ -45,8 +44,7 @@ Path WriteScratch(const Path& relative, std::string_view content) {
   return path;
 }
 
-// The lower limit keeps the work that one input may cause well under libFuzzer's timeout.
-void Exercise(const Path& path) { test::OpenAndExercise(path, {.max_header_bytes = 4 << 20}); }
+void Exercise(const Path& path) { test::OpenAndExercise(path, kSmallHeaders); }
 
 void ReadLastValues(const Checkpoint& checkpoint) {
   for (const std::string& name : checkpoint.names()) {
@@ -71,12 +69,6 @@ std::set<Path> CopyToScratch(std::initializer_list<Path> folders) {
     }
   }
   return names;
-}
-
-std::string SoundContent(const Path& name) {
-  std::ostringstream content;
-  content << std::ifstream(DataPath(name), std::ios::binary).rdbuf();
-  return std::move(content).str();
 }
 
 Replacement::Replacement(Path name, std::string_view content) : name_(std::move(name)) {

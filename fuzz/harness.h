@@ -4,7 +4,6 @@
 
 #include <initializer_list>
 #include <set>
-#include <string>
 #include <string_view>
 #include <utility>
 
@@ -13,6 +12,9 @@
 namespace ckptest::fuzz {
 
 void Fuzz(std::string_view input);
+
+// The lower limit keeps the work that one input may cause well under libFuzzer's timeout.
+inline constexpr OpenOptions kSmallHeaders = {.max_header_bytes = 4 << 20};
 
 // A file or folder under tests/data.
 Path DataPath(const Path& relative);
@@ -33,9 +35,6 @@ std::pair<std::string_view, std::string_view> SplitFirstLine(std::string_view in
 // Copies these folders of tests/data to the scratch folder. Gives the names of all the files and
 // folders below them, such as "dcp/four_ranks/.metadata".
 std::set<Path> CopyToScratch(std::initializer_list<Path> folders);
-
-// Empty if tests/data has no such file.
-std::string SoundContent(const Path& name);
 
 // Gives a file in the scratch folder another content, until it goes out of scope. Then the file is
 // as in tests/data again, even if the input was refused.

@@ -10,11 +10,10 @@
 #include "checks/fidelity/faithful/check.h"
 #include "ckptest/layout.h"
 #include "harness.h"
+#include "io/file.h"
 
 namespace ckptest::fuzz {
 namespace {
-
-constexpr OpenOptions kSmallHeaders = {.max_header_bytes = 4 << 20};
 
 // The files of the sound models, and the text files that a model may have but does not.
 std::set<Path> ReplaceableFiles() {
@@ -72,8 +71,11 @@ void Fuzz(std::string_view input) {
   const auto name = files.find(first_line);
   if (name == files.end()) return;
 
-  const bool has_weights = name->extension() == ".gguf" || name->extension() == ".safetensors";
-  std::string content = has_weights ? SoundContent(*name) : "";
+  std::string content;
+  if (name->extension() == ".gguf" || name->extension() == ".safetensors") {
+    const detail::FilePtr sound = detail::File::Open(DataPath(*name));
+    content = ReadString(*sound, 0, sound->size());
+  }
   const Replacement replacement(*name, content.replace(0, start.size(), start));
   Attempt([&] { ExerciseModel(*name); });
 }

@@ -12,7 +12,7 @@ void ckptest::fuzz::Fuzz(std::string_view input) {
   Exercise(path);
 
   // The graph also steers the naming and the decoding.
-  const Checkpoint model = Checkpoint::Open(path, {.max_header_bytes = 4 << 20});
+  const Checkpoint model = Checkpoint::Open(path, kSmallHeaders);
   if (model.names().empty() || !detail::IsFromOnnx(model.at(model.names()[0]))) return;
   ReadLastValues(Dequantized(InHuggingFaceLayout(model)));
 }
