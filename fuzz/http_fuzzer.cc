@@ -1,5 +1,6 @@
-// Fuzzes URLs and the headers of replies, without any connection. The first line is a URL. The
-// second is the status and the length of the body, and the others are headers, as "Name: value".
+// Fuzzes URLs and replies, without any connection. The first line is a URL. The second is the
+// status and the length of the body, and the others are headers, as "Name: value". The header
+// "Text" stands in for a body from the Hub.
 #include <array>
 #include <sstream>
 #include <stdexcept>
@@ -8,6 +9,7 @@
 #include "harness.h"
 #include "io/http/get.h"
 #include "io/http/hub_address.h"
+#include "io/http/hub_replies.h"
 #include "io/http/range_reply.h"
 #include "text/urls.h"
 
@@ -31,12 +33,30 @@ detail::HttpReply ReplyOf(const detail::Url& url, std::string_view text) {
     std::getline(lines >> std::ws, value);
     reply.headers[name] = value;
   }
+  reply.text = reply.Header("Text");
   return reply;
+}
+
+void ExerciseHubReply(const detail::HttpReply& reply, const Path& path) {
+  if (reply.url.path.find("/revision/") != std::string::npos) {
+    detail::CommitIn(reply, path);
+    return;
+  }
+  detail::HubListing listing;
+  detail::AddListedEntries(reply, "onnx/", listing, path);
+  for (const auto& [name, size] : listing) {
+    Require(Path(name).filename() == name && name != "..", "a listed name stays in its folder");
+    Require(size.value_or(0) >= 0, "no size is negative");
+  }
+  if (const auto next = detail::NextPage(reply.url, reply, path)) {
+    Require(next->host == reply.url.host, "the next page is on the same host");
+  }
 }
 
 void ExerciseReply(const detail::HttpReply& reply, const Path& path) {
   detail::WaitAskedFor(reply);
   detail::FaultText(reply);
+  if (!reply.text.empty()) return ExerciseHubReply(reply, path);
   if (!detail::IsAboutTheContent(reply)) {
     const detail::Url target = detail::RedirectTarget(reply, path);
     Require(target.scheme == "https" || reply.url.scheme == "http", "https stays https");

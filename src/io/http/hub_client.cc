@@ -1,6 +1,5 @@
 #include "io/http/hub_client.h"
 
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "io/http/get.h"
@@ -32,48 +31,6 @@ std::string HubRefusalText(const HttpReply& reply, bool has_token) {
              reply.status == 401 ? "; check HF_TOKEN" : "");
 }
 
-[[noreturn]] void RefuseHubReply(const std::filesystem::path& shown, const HttpReply& reply,
-                                 std::string_view expected) {
-  ThrowIoError(shown, Cat("cannot be fetched: what ", Escape(reply.url.host), " sends is not ",
-                          expected, "; is HF_ENDPOINT a Hugging Face Hub?"));
-}
-
-// A discarded value if it is not JSON.
-nlohmann::json JsonInReply(const HttpReply& reply) {
-  return nlohmann::json::parse(reply.text, nullptr, false);
-}
-
-std::string TextMember(const nlohmann::json& object, const char* key) {
-  const auto found = object.find(key);
-  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
-}
-
-// False unless each entry is a file with a size, or a folder, that lies directly after `prefix`.
-bool AddListingPage(const nlohmann::json& page, const std::string& prefix, HubListing& listing) {
-  if (!page.is_array()) return false;
-  for (const nlohmann::json& entry : page) {
-    const std::string path = TextMember(entry, "path");
-    const std::string name = path.starts_with(prefix) ? path.substr(prefix.size()) : "";
-    if (name.empty() || name == "." || name == ".." || name.find('/') != name.npos) return false;
-    std::optional<std::int64_t>& size = listing[name];
-    if (TextMember(entry, "type") == "directory") continue;
-    const auto stated = entry.find("size");
-    if (stated == entry.end() || !stated->is_number_unsigned()) return false;
-    size = stated->get<std::int64_t>();
-    if (size < 0) return false;
-  }
-  return true;
-}
-
-// The link in `<link>; rel="next"`.
-std::optional<std::string> NextPageLink(const std::string& links) {
-  std::size_t relation = links.find("rel=\"next\"");
-  if (relation == links.npos) relation = links.find("rel=next");
-  if (relation == links.npos) return std::nullopt;
-  const std::size_t begin = links.rfind('<', relation) + 1;
-  return links.substr(begin, links.find('>', begin) - begin);
-}
-
 }  // namespace
 
 HubClient::HubClient(const std::filesystem::path& shown) : token_(HubToken()) {
@@ -88,10 +45,7 @@ std::string HubClient::CommitOf(const HubAddress& address,
                                 const std::filesystem::path& shown) const {
   const Url url = UrlOf(
       Cat("/api/", address.kind, '/', address.id, "/revision/", PercentEncoded(address.revision)));
-  const HttpReply reply = Ask(url, address, shown);
-  std::string commit = TextMember(JsonInReply(reply), "sha");
-  if (!IsCommitHash(commit)) RefuseHubReply(shown, reply, "a commit");
-  return commit;
+  return CommitIn(Ask(url, address, shown), shown);
 }
 
 HubListing HubClient::List(const HubAddress& folder) const {
@@ -102,15 +56,10 @@ HubListing HubClient::List(const HubAddress& folder) const {
   HubListing listing;
   for (int page = 0; page < kMostListingPages; ++page) {
     const HttpReply reply = Ask(url, folder, shown);
-    if (!AddListingPage(JsonInReply(reply), inside.empty() ? "" : inside + '/', listing)) {
-      RefuseHubReply(shown, reply, "a list of the folder's files");
-    }
-    const std::optional<std::string> link = NextPageLink(reply.Header("Link"));
-    if (!link) return listing;
-    // Only the query is taken, so the token stays here even if a mirror's link leads elsewhere.
-    const std::optional<Url> next = url.Follow(*link);
-    if (!next || next->query == url.query) RefuseHubReply(shown, reply, "a link to the next page");
-    url.query = next->query;
+    AddListedEntries(reply, inside.empty() ? "" : inside + '/', listing, shown);
+    const std::optional<Url> next = NextPage(url, reply, shown);
+    if (!next) return listing;
+    url = *next;
   }
   ThrowIoError(shown, Cat("cannot be listed: it has more than ", Count(kMostListingPages, "page")));
 }
@@ -139,11 +88,6 @@ HttpReply HubClient::Ask(const Url& url, const HubAddress& about,
     ThrowArtifactError(shown, Cat("the repository has no revision ", Quoted(about.revision)));
   }
   ThrowIoError(shown, HubRefusalText(reply, !token_.empty()));
-}
-
-bool IsCommitHash(const std::string& revision) {
-  return (revision.size() == 40 || revision.size() == 64) &&
-         revision.find_first_not_of("0123456789abcdef") == revision.npos;
 }
 
 }  // namespace ckptest::detail

@@ -3,19 +3,15 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <map>
-#include <optional>
 #include <string>
 
 #include "io/file.h"
 #include "io/http/exchange.h"
 #include "io/http/hub_address.h"
+#include "io/http/hub_replies.h"
 #include "io/http/url.h"
 
 namespace ckptest::detail {
-
-// The size of each file of a folder, and nothing for each subfolder.
-using HubListing = std::map<std::string, std::optional<std::int64_t>>;
 
 class HubClient {
  public:
@@ -39,7 +35,5 @@ class HubClient {
   Url endpoint_;
   std::string token_;
 };
-
-bool IsCommitHash(const std::string& revision);
 
 }  // namespace ckptest::detail
