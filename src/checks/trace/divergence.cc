@@ -138,7 +138,7 @@ std::string Divergence::GrowthLines() const {
     failing += Fails(step) ? 1 : 0;
   const std::size_t shown = std::min(later, kMostGrowthLines);
   std::string text = Line(Cat("after the first bad one, ",
-                              failing > 0 ? FailureHeadline(failing, later) : "no tensor fails",
+                              failing > 0 ? FailureHeadline(failing, later) : "every tensor passes",
                               shown < later ? "; for example:" : ":"));
   for (std::size_t i = 0; i < shown; ++i) {
     const ComparedTensor& tensor =

@@ -75,7 +75,7 @@ TEST(TraceNear, SaysWhenNothingLaterFails) {
   const Checkpoint golden = Golden();
   const Checkpoint off = golden.With("layers.10", 2 * golden.at("layers.10"));
   EXPECT_THAT(Rejection(off, TraceNear(golden, {.relerr = 1e-5})),
-              HasSubstr("after the first bad one, no tensor fails:"));
+              HasSubstr("after the first bad one, every tensor passes:"));
 }
 
 TEST(TraceNear, GoesByTheSubjectsOrderOnlyIfItIsATrace) {
