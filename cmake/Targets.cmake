@@ -14,7 +14,7 @@ function(ckptest_share_imported_targets pattern)
 endfunction()
 
 # Adds every .cc file under the folders. In a unity build each of these folders is compiled as one
-# file, its subfolders included: parsing the headers takes longer than the code of most folders does.
+# file, its subfolders included, so that the headers are parsed once for all of it.
 # Highway includes a *_simd.cc file once for each instruction set, so those stay apart.
 function(ckptest_add_sources target)
   foreach(folder IN LISTS ARGN)
