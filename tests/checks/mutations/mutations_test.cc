@@ -132,7 +132,15 @@ TEST(CommonFaults, RenameAPartOfAQuantisedWeightForGood) {
   const Mutation<Checkpoint> rename = CommonFaults()[1];
   ASSERT_EQ(rename.name, "rename a tensor");
   const Checkpoint source = Checkpoint::Open(DataPath("rounding/source"));
-  EXPECT_TRUE(RejectsMutations(good, IsFaithfulTo(source), {rename}));
+  for (const std::string part : {"packed", "scale", "zero_point"}) {
+    const std::string name = "model.layers.0.mlp.up_proj.weight_" + part;
+    // Offered one tensor, the fault has no other to choose.
+    const Tensor renamed = rename.apply(good.Select(name)).at(name + "_old");
+    const auto put_back = [&](const Checkpoint& whole) {
+      return whole.Except(name).With(name + "_old", renamed);
+    };
+    EXPECT_TRUE(RejectsMutations(good, IsFaithfulTo(source), {{name, put_back}}));
+  }
   EXPECT_THAT(rename.apply(good), IsIntact());
 }
 
